@@ -1,0 +1,59 @@
+"""Errors and warnings, and the phrases that their messages share."""
+
+import difflib
+import warnings
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+_PACKAGE = str(Path(__file__).parent)
+
+
+class BayesGLMError(Exception):
+    """Any error that a user's input can cause."""
+
+
+class FormulaError(BayesGLMError):
+    """A formula, family or link that cannot be read or does not make a model."""
+
+
+class DataError(BayesGLMError):
+    """Data that the model cannot use."""
+
+
+class PriorError(BayesGLMError):
+    """A prior that cannot be read or does not fit the model."""
+
+
+class EngineError(BayesGLMError):
+    """Stan could not be found, built or run."""
+
+
+class BayesGLMWarning(UserWarning):
+    """Any warning from bayesglm."""
+
+
+def warn(message: str) -> None:
+    """Warn, pointing at the user's line."""
+    warnings.warn(message, BayesGLMWarning, skip_file_prefixes=(_PACKAGE,))
+
+
+def listed(items: Iterable[Any], most: int = 6) -> str:
+    """`'a', 'b' and 4 more`, for naming columns, values or rows."""
+    shown = [repr(item) if isinstance(item, str) else str(item) for item in items]
+    rest = f" and {len(shown) - most} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + rest
+
+
+def rows(labels: Sequence[Any] | Any) -> str:
+    """`row 3` or `rows 3, 17`, from index labels."""
+    return f"row{'s' * (len(labels) != 1)} {listed(labels)}"
+
+
+def suggest(name: str, options: Iterable[str], noun: str = "choices") -> str:
+    """A sentence with the nearest option, or with all of them if none is near."""
+    folded = {"".join(option.casefold().split()): option for option in options}
+    near = difflib.get_close_matches("".join(name.casefold().split()), folded, n=1)
+    if near:
+        return f"Did you mean {folded[near[0]]!r}?"
+    return f"The {noun} are {listed(folded.values(), 40)}." if folded else ""

@@ -1,0 +1,237 @@
+"""The records that describe a family."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from bayesglm.families.laws import Law
+from bayesglm.families.links import Link, identity, log, logit
+
+type Columns = Mapping[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Support:
+    """The values that a response or a parameter may take."""
+
+    words: str
+    lower: float = -np.inf
+    upper: float = np.inf
+    closed: tuple[bool, bool] = (False, False)
+    whole: bool = False
+    remedy: str = "Correct or drop those rows, or choose another family."
+
+    def contains(self, y: np.ndarray) -> np.ndarray:
+        above = (y > self.lower) | (self.closed[0] & (y == self.lower))
+        below = (y < self.upper) | (self.closed[1] & (y == self.upper))
+        return above & below & ((y == np.floor(y)) if self.whole else True)
+
+
+REAL = Support("finite numbers")
+POSITIVE = Support("numbers above 0", 0, remedy="For zeros, use hurdle_gamma or hurdle_lognormal.")
+PROPORTION = Support(
+    "numbers strictly between 0 and 1",
+    0,
+    1,
+    remedy="Divide percentages by 100. For exact zeros or ones, use zero_inflated_beta or "
+    "zero_one_inflated_beta.",
+)
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A parameter of a family. The first of `links` is its default.
+
+    Attributes
+    ----------
+    brms, weak
+        Default priors when it has no formula. `{scale}` is the response's scale.
+    brms_intercept
+        brms's default for its intercept when it has one.
+    start
+        A typical value, in units of the response's sd if `in_response_units`.
+    variance_power
+        The power of it that the response's variance goes with, if there is one.
+    per_exposure
+        Whether `rate()` multiplies it.
+    below_response
+        Whether the smallest response is its upper bound.
+    label
+        Its name in priors and results, where that holds the user's text.
+    """
+
+    name: str
+    support: Support
+    links: tuple[Link, ...]
+    about: str = "mean"
+    brms: str = ""
+    weak: str = ""
+    brms_intercept: str = "student_t(3, 0, 2.5)"
+    start: float = 1.0
+    in_response_units: bool = False
+    variance_power: float = 0.0
+    per_exposure: bool = False
+    below_response: bool = False
+    is_main: bool = False
+    label: str = ""
+
+    @property
+    def title(self) -> str:
+        return self.label or self.name
+
+
+def mu(support: Support, *links: Link, per_exposure: bool = False) -> Parameter:
+    """The parameter that the main formula predicts."""
+    return Parameter("mu", support, links, per_exposure=per_exposure, is_main=True)
+
+
+def probability(name: str, about: str, start: float) -> Parameter:
+    uniform = "beta(1, 1)"
+    return Parameter(name, PROPORTION, (logit,), about, uniform, uniform, "logistic(0, 1)", start)
+
+
+SIGMA = Parameter(
+    "sigma",
+    POSITIVE,
+    (log, identity),
+    "residual scale",
+    brms="student_t(3, 0, {scale})",
+    weak="student_t(3, 0, {scale})",
+    start=0.7,
+    in_response_units=True,
+    variance_power=2,
+)
+
+
+def concentration(name: str, about: str, weak: str, start: float, power: float) -> Parameter:
+    """A parameter that makes the response less variable as it grows."""
+    brms = "gamma(0.01, 0.01)"
+    return Parameter(name, POSITIVE, (log,), about, brms, weak, start=start, variance_power=power)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A set of rows, picked by their response."""
+
+    name: str
+    about: str
+    pick: Callable[[Columns], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Term:
+    """A part of the log-likelihood in Stan.
+
+    `{y}`, `{trials}` and the parameters' names stand for their values on `rows`, `{eta}` for mu's
+    linear predictor, and `{y_real}` and `{trials_real}` for those counts as reals. `{lp}` becomes
+    `lp` or `lup`. The kinds are:
+
+    - `density`: a vectorised Stan density, which sums over rows itself
+    - `each`: an expression with a value for each row
+    - `single`: a function that takes one row at a time
+    - `tally`: like `each`, but the same for all rows with the same response
+    - `constant`: like `each`, but free of parameters
+    """
+
+    text: str
+    kind: Literal["density", "each", "single", "tally", "constant"] = "density"
+    rows: Rows | None = None
+
+
+@dataclass(frozen=True)
+class StanLaw:
+    """A family in Stan: its log density, and for one row its log cdf and the complement."""
+
+    terms: tuple[Term, ...]
+    lcdf: str = ""
+    lccdf: str = ""
+    functions: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+
+
+def builtin(name: str, args: str, kind: str = "df", lcdf: str = "", lccdf: str = "") -> StanLaw:
+    """One of Stan's own distributions."""
+    call = f"({{y}} | {args})"
+    density = Term(f"{name}_{{lp}}{kind}{call}")
+    return StanLaw((density,), lcdf or f"{name}_lcdf{call}", lccdf or f"{name}_lccdf{call}")
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What a family may exploit in its Stan code.
+
+    `link` is mu's link, if `{eta}` is available. `shared` names the parameters that are the same
+    for every row, and is empty in the textbook program.
+    """
+
+    link: Link | None = None
+    shared: frozenset[str] = frozenset()
+
+
+class Values(dict[str, np.ndarray]):
+    """Parameters by name, with `trials`, `thresholds` and mu's linear predictor `eta`."""
+
+    link: Link = identity
+
+    def __missing__(self, name: str) -> np.ndarray:
+        # Some densities need only `eta`, so mu is left until it is asked for.
+        if name != "mu":
+            raise KeyError(name)
+        return self.setdefault("mu", self.link.inverse(self["eta"]))
+
+
+def _unchanged(columns: Columns) -> np.ndarray:
+    return columns["y"]
+
+
+@dataclass(frozen=True)
+class Family:
+    """A response distribution, in SciPy's terms (`law`) and in Stan's (`stan`).
+
+    Attributes
+    ----------
+    like_mu
+        Each row's response on mu's scale, or NaN where it says nothing about mu.
+    response
+        What the response is: numbers, successes out of `trials`, two values, or categories.
+    thresholds
+        The Stan type of an ordinal family's thresholds.
+    fixed
+        Parameters that the family holds constant.
+    logged
+        Whether mu describes the logarithm of the response.
+    residuals
+        Whether y - mu is a symmetric scaled error, as autocorrelated residuals need.
+    is_normal
+        Whether that error is normal.
+    takes_se
+        Whether a known standard error can add to sigma.
+    summed
+        The family of a sum of responses that share mu, where that sum loses no information.
+    for_levels
+        For a family with a parameter for each category, the family for given categories.
+    """
+
+    name: str
+    support: Support
+    parameters: tuple[Parameter, ...]
+    stan: Callable[[Setting], StanLaw]
+    law: Callable[[Values], Law]
+    like_mu: Callable[[Columns], np.ndarray] = _unchanged
+    response: Literal["numbers", "trials", "binary", "ordinal", "nominal"] = "numbers"
+    thresholds: Literal["ordered", "vector"] | None = None
+    fixed: Mapping[str, float] = field(default_factory=dict)
+    logged: bool = False
+    residuals: bool = False
+    is_normal: bool = False
+    takes_se: bool = False
+    summed: str | None = None
+    for_levels: Callable[[tuple[str, ...]], "Family"] | None = None
+
+    @property
+    def has_categories(self) -> bool:
+        return self.response in ("ordinal", "nominal")
+
+    def parameter(self, name: str) -> Parameter:
+        return next(parameter for parameter in self.parameters if parameter.name == name)

@@ -1,0 +1,70 @@
+"""Link functions, in NumPy and in Stan."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+type Map = Callable[[np.ndarray], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Link:
+    """`stan` spells the inverse, with `{}` for the linear predictor.
+
+    A link for probabilities also gives log(p) and log(1 - p), which keep their precision where p
+    rounds to 0 or 1.
+    """
+
+    name: str
+    apply: Map
+    inverse: Map
+    stan: str
+    has_units: bool = False
+    logs: tuple[Map, Map] | None = None
+    stan_logs: tuple[str, str] | None = None
+
+    def log_probabilities(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if self.logs:
+            return self.logs[0](eta), self.logs[1](eta)
+        p = self.inverse(eta)
+        return np.log(p), np.log1p(-p)
+
+
+def _log_expit(x: np.ndarray) -> np.ndarray:
+    # NumPy's vector instructions make this several times quicker than special.log_expit.
+    return np.minimum(x, 0) - np.log1p(np.exp(-np.abs(x)))
+
+
+identity = Link("identity", np.asarray, np.asarray, "{}", has_units=True)
+log = Link("log", np.log, np.exp, "exp({})")
+inverse = Link("inverse", np.reciprocal, np.reciprocal, "inv({})", has_units=True)
+sqrt = Link("sqrt", np.sqrt, np.square, "square({})", has_units=True)
+logm1 = Link("logm1", lambda x: np.log(x - 1), lambda x: 1 + np.exp(x), "1 + exp({})")
+logit = Link(
+    "logit",
+    special.logit,
+    lambda x: 1 / (1 + np.exp(-x)),
+    "inv_logit({})",
+    logs=(_log_expit, lambda x: _log_expit(-x)),
+    stan_logs=("log_inv_logit({})", "log1m_inv_logit({})"),
+)
+probit = Link(
+    "probit",
+    special.ndtri,
+    special.ndtr,
+    "Phi({})",
+    logs=(special.log_ndtr, lambda x: special.log_ndtr(-x)),
+    stan_logs=("log(Phi({}))", "log(Phi(-({})))"),
+)
+cloglog = Link(
+    "cloglog",
+    lambda p: np.log(-np.log1p(-p)),
+    lambda x: -np.expm1(-np.exp(x)),
+    "inv_cloglog({})",
+    logs=(lambda x: np.log(-np.expm1(-np.exp(x))), lambda x: -np.exp(x)),
+    stan_logs=("log1m_exp(-exp({}))", "(-exp({}))"),
+)
+
+LINKS = {link.name: link for link in (identity, log, inverse, sqrt, logm1, logit, probit, cloglog)}

@@ -1,0 +1,218 @@
+"""The functions that a formula may call. Each takes the scope and its own call."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial, reduce
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from formulae.transforms import BSpline, Polynomial
+from scipy import special
+
+from bayesglm.errors import DataError, FormulaError, listed, suggest
+from bayesglm.formula.nodes import Call, Constant, Expr
+from bayesglm.formula.values import Basis, Factor, label
+
+if TYPE_CHECKING:
+    from bayesglm.formula.scope import Scope
+
+CONTRASTS = ("treatment", "sum", "poly")
+MAX_BASIS = 200
+
+_ELEMENTWISE: dict[str, Callable[..., Any]] = {
+    **{name: getattr(np, name) for name in ("exp", "expm1", "log1p", "log2", "log10", "sqrt")},
+    **{name: getattr(np, name) for name in ("abs", "sign", "floor", "sin", "cos", "tan", "tanh")},
+    "ceiling": np.ceil,
+    "asin": np.arcsin,
+    "acos": np.arccos,
+    "atan": np.arctan,
+    "asinh": np.arcsinh,
+    "as.integer": np.trunc,
+    **dict.fromkeys(("logit", "qlogis"), special.logit),
+    **dict.fromkeys(("inv_logit", "plogis"), special.expit),
+}
+_STATISTICS: dict[str, Callable[..., Any]] = {
+    **{name: getattr(np, name) for name in ("mean", "median", "min", "max", "sum")},
+    "sd": partial(np.std, ddof=1),
+    "var": partial(np.var, ddof=1),
+}
+
+
+def _elementwise(scope: "Scope", call: Call) -> Any:
+    x = _as_numeric(scope, call) if call.name == "as.integer" else None
+    return _ELEMENTWISE[call.name](scope.numbers(call.bind("x")["x"]) if x is None else x)
+
+
+def _statistic(scope: "Scope", call: Call) -> float:
+    if len(call.args) > 1:
+        raise FormulaError(f"{call} takes one column. For a value per row, use pmin() or pmax().")
+    x = call.bind("x", "na.rm")["x"]
+    return scope.remember(str(call), lambda: float(_STATISTICS[call.name](scope.vector(x))))
+
+
+def _log(scope: "Scope", call: Call) -> Any:
+    args = call.bind("x", "base")
+    return np.log(scope.numbers(args["x"])) / np.log(
+        scope.numbers(args.get("base", Constant(np.e)))
+    )
+
+
+def _round(scope: "Scope", call: Call) -> Any:
+    args = call.bind("x", "digits")
+    return np.round(scope.numbers(args["x"]), int(scope.numbers(args.get("digits", Constant(0.0)))))
+
+
+def _parallel(combine: Callable[..., Any], scope: "Scope", call: Call) -> Any:
+    if call.options:
+        raise FormulaError(f"{call} takes no named arguments.")
+    return reduce(combine, map(scope.numbers, call.args))
+
+
+def _list(scope: "Scope", call: Call) -> list[Any]:
+    values = [scope.value(arg) for arg in call.args]
+    if call.options or not all(np.isscalar(value) for value in values):
+        raise FormulaError(f"{call} should list constants.")
+    return values
+
+
+def _ifelse(scope: "Scope", call: Call) -> Any:
+    args = call.bind("test", "yes", "no", required=3)
+    test = scope.numbers(args["test"]) != 0
+    yes, no = scope.value(args["yes"]), scope.value(args["no"])
+    if not any(isinstance(value, str | Factor) for value in (yes, no)):
+        return np.where(test, yes, no)
+    text = np.vectorize(label, otypes=[object])
+    yes, no = (v.labels if isinstance(v, Factor) else text(v) for v in (yes, no))
+    return Factor.of(np.broadcast_to(np.where(test, yes, no), len(scope.table)))
+
+
+def _as_numeric(scope: "Scope", call: Call) -> Any:
+    x = call.bind("x")["x"]
+    value = scope.value(x)
+    if not isinstance(value, Factor):
+        return scope.numbers(x)
+    if value.declared:
+        return scope.known(x, value).codes + 1.0
+    return value.labels.astype(float)
+
+
+def _scale(scope: "Scope", call: Call) -> Any:
+    args = call.bind("x", "center", "scale")
+    x = scope.vector(args["x"])
+
+    def learn() -> list[float]:
+        center, scale = (scope.value(args.get(k, Constant(True))) for k in ("center", "scale"))
+        center = x.mean() if center is True else float(center)
+        if scale is True:
+            scale = np.sqrt(np.sum((x - center) ** 2) / max(len(x) - 1, 1))
+            if scale <= 1e-14 * abs(center):
+                raise DataError(f"{args['x']} is constant, so {call} is undefined. Drop the term.")
+        return [float(center), 1.0 if scale is False else float(scale)]
+
+    center, scale = scope.remember(str(call), learn)
+    return (x - center) / scale
+
+
+def _count(scope: "Scope", node: Expr, least: int = 1) -> int:
+    value = float(scope.numbers(node).item())
+    if not (value.is_integer() and least <= value <= MAX_BASIS):
+        raise FormulaError(f"{node} should be a whole number from {least} to {MAX_BASIS}.")
+    return int(value)
+
+
+def _poly(scope: "Scope", call: Call) -> Basis:
+    args = call.bind("x", "degree", "raw")
+    x, degree = scope.vector(args["x"]), _count(scope, args.get("degree", Constant(1.0)))
+    basis = Polynomial()
+    if scope.numbers(args.get("raw", Constant(False))):
+        return Basis(basis(x, degree, raw=True))
+
+    def learn() -> list[list[float]]:
+        if len(np.unique(x)) <= degree:
+            raise DataError(f"{call} needs more than {degree} different values. Lower the degree.")
+        basis(x, degree)
+        return [[float(v[k]) for k in sorted(v)] for v in (basis.alpha, basis.norms2)]
+
+    basis.alpha, basis.norms2 = (dict(enumerate(v)) for v in scope.remember(str(call), learn))
+    return Basis(basis(x, degree))
+
+
+def _b_spline(scope: "Scope", call: Call) -> Basis:
+    args = call.bind("x", "df", "knots", "degree")
+    x, degree = scope.vector(args["x"]), _count(scope, args.get("degree", Constant(3.0)))
+
+    def learn() -> list[Any]:
+        df = _count(scope, args["df"], degree) if "df" in args else degree
+        knots = np.quantile(x, np.linspace(0, 1, df - degree + 2)[1:-1])
+        if "knots" in args:
+            knots = np.array(scope.value(args["knots"]), dtype=float, ndmin=1)
+        return [knots.tolist(), float(x.min()), float(x.max())]
+
+    knots, low, high = scope.remember(str(call), learn)
+    basis = BSpline()(x, None, knots, degree, lower_bound=low, upper_bound=high, center=False)
+    return Basis(basis[:, 1:])
+
+
+def _factor(scope: "Scope", call: Call) -> Factor:
+    args = call.bind("x", "levels", "ordered")
+    factor = replace(scope.factor(args["x"]), declared=True)
+    if "levels" in args:
+        levels = tuple(
+            dict.fromkeys(map(label, np.atleast_1d(scope.value(args["levels"])).tolist()))
+        )
+        if missing := [level for level in factor.observed() if level not in levels]:
+            raise DataError(f"{call} leaves out the level {listed(missing)}. Add it to levels.")
+        factor = factor.with_levels(levels)
+    if "ordered" in args or "ordered" in call.name:
+        ordered = scope.numbers(args.get("ordered", Constant(True)))
+        return replace(factor, contrast="poly" if ordered else "treatment")
+    return factor
+
+
+def _relevel(scope: "Scope", call: Call) -> Factor:
+    args = call.bind("x", "ref", required=2)
+    factor = scope.known(args["x"], scope.factor(args["x"]))
+    ref = scope.value(args["ref"])
+    first = label(ref)
+    # R reads a number as the level's position.
+    if isinstance(ref, float) and ref.is_integer() and 1 <= ref <= len(factor.levels):
+        first = factor.levels[int(ref) - 1]
+    if first not in factor.levels:
+        hint = suggest(first, factor.levels, "levels")
+        raise DataError(f"{args['x']} has no level {first!r} to be the reference. {hint}")
+    levels = (first, *(level for level in factor.levels if level != first))
+    return replace(factor.with_levels(levels), contrast="treatment")
+
+
+def _with_contrast(scope: "Scope", call: Call) -> Factor:
+    args = call.bind("x", "contr")
+    factor = replace(scope.factor(args["x"]), declared=True)
+    if "contr" not in args:
+        return factor
+    contrast = str(args["contr"]).strip('"').lower().removeprefix("contr.")
+    if contrast not in CONTRASTS:
+        hint = suggest(contrast, CONTRASTS, "contrasts")
+        raise FormulaError(f"the contrast {args['contr']} is not supported. {hint}")
+    return replace(factor, contrast=contrast)
+
+
+FUNCTIONS: dict[str, Callable[["Scope", Call], Any]] = {
+    "I": lambda scope, call: scope.value(call.bind("x")["x"]),
+    "log": _log,
+    "scale": _scale,
+    "poly": _poly,
+    "bs": _b_spline,
+    **dict.fromkeys(("factor", "as.factor", "ordered", "as.ordered"), _factor),
+    "relevel": _relevel,
+    "C": _with_contrast,
+    "ifelse": _ifelse,
+    "as.numeric": _as_numeric,
+    "round": _round,
+    "pmin": partial(_parallel, np.minimum),
+    "pmax": partial(_parallel, np.maximum),
+    "c": _list,
+    **dict.fromkeys(_STATISTICS, _statistic),
+    **dict.fromkeys(_ELEMENTWISE, _elementwise),
+}
+# As in R, these learn from every row where their own columns are present.
+LEARN_BEFORE_DROPPING = frozenset({"scale", *_STATISTICS})

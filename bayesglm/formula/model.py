@@ -1,0 +1,231 @@
+"""A model's formulas, split into the response and each parameter's kinds of term."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from bayesglm.errors import FormulaError
+from bayesglm.formula.algebra import Term, Terms, expand, is_bar
+from bayesglm.formula.nodes import Call, Constant, Expr, Name, Operation, Sum, unwrapped, walk
+from bayesglm.formula.scope import constant, flag, number
+from bayesglm.formula.syntax import parse
+
+SPECIALS = ("offset", "s", "mo", "ar", "ma", "arma")
+_LACKING = {
+    **dict.fromkeys(("gp",), "Gaussian processes"),
+    **dict.fromkeys(("me",), "measurement error terms"),
+    **dict.fromkeys(("mi",), "missing-value models"),
+    **dict.fromkeys(("mm", "mmc"), "multi-membership terms"),
+    **dict.fromkeys(("cs", "cse"), "category-specific effects"),
+    **dict.fromkeys(("t2", "te", "ti"), "tensor-product smooths"),
+    **dict.fromkeys(("car", "sar"), "spatial autocorrelation terms"),
+    **dict.fromkeys(("cosy", "unstr", "fcor"), "other residual covariances"),
+    **dict.fromkeys(("mvbind", "mvbf", "set_rescor"), "multivariate formulas"),
+    **dict.fromkeys(("nl", "nlf"), "non-linear formulas"),
+    **dict.fromkeys(("dec", "thres", "cat", "subset", "index", "vreal", "vint"), "such additions"),
+}
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A model's formulas as text. Make one with `bf`."""
+
+    main: str
+    others: tuple[str, ...] = ()
+    center: bool = True
+    constants: Mapping[str, float] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        fixed = (f"{name} = {value:g}" for name, value in self.constants.items())
+        return "\n".join(" ".join(text.split()) for text in (self.main, *self.others, *fixed))
+
+    @property
+    def left(self) -> Expr:
+        return _sides(self.main)[0]
+
+    @property
+    def response(self) -> Expr:
+        left = self.left
+        return left.operands[0] if isinstance(left, Operation) and is_bar(left) else left
+
+    @property
+    def additions(self) -> dict[str, Call]:
+        """The calls after `|` on the left, such as `trials(n)`, by name."""
+        left = self.left
+        if not (isinstance(left, Operation) and is_bar(left)):
+            return {}
+        after = left.operands[1]
+        calls = after.operands if isinstance(after, Sum) and "-" not in after.signs else (after,)
+        found = {c.name.removeprefix("resp_"): c for c in calls if isinstance(c, Call)}
+        if len(found) < len(calls):
+            raise FormulaError(
+                f"after '|' on the left, {after} should be different calls joined by '+', "
+                "as in y | trials(n) + weights(w)."
+            )
+        return found
+
+    @property
+    def right_sides(self) -> dict[str, Expr]:
+        """Each parameter's right side. The main formula's is under the empty name."""
+        sides = {"": _sides(self.main)[1]}
+        for text in self.others:
+            left, right = _sides(text)
+            for name in left.operands if isinstance(left, Sum) else (left,):
+                if not isinstance(name, Name) or name.name in sides:
+                    raise FormulaError(
+                        f"{text!r} should name a family parameter that has no other formula, "
+                        "as in 'sigma ~ x'."
+                    )
+                sides[name.name] = right
+        return sides
+
+
+def bf(
+    formula: "str | Formula", *other_formulas: str, center: bool = True, **constants: float
+) -> Formula:
+    """Join a model's formula with formulas for other parameters of its family.
+
+    Parameters
+    ----------
+    formula
+        The main formula, in brms's notation. The text of a whole `bf(...)` call works too.
+    *other_formulas
+        Formulas such as `"zi ~ x"` or `"sigma ~ g"`.
+    center
+        Whether the prior of class `Intercept` is on the intercept at the predictors' means.
+        With `False` the intercept is an ordinary coefficient, as with `0 + Intercept`.
+    **constants
+        Family parameters to fix, such as `quantile=0.25`.
+    """
+    for text in other_formulas if isinstance(formula, Formula) else (formula, *other_formulas):
+        if not isinstance(text, str):
+            raise FormulaError(f"a formula is text such as 'y ~ x', not {type(text).__name__}.")
+        _refuse_lacking(parse(text))
+    if isinstance(formula, str):
+        formula = _from_text(formula)
+    for name, value in constants.items():
+        _refuse(name)
+        if isinstance(value, bool) or not isinstance(value, int | float):
+            raise FormulaError(f"bf() fixes a parameter at a number, not at {name}={value!r}.")
+    joined = Formula(
+        formula.main,
+        (*formula.others, *other_formulas),
+        formula.center and bool(center),
+        {**formula.constants, **{name: float(value) for name, value in constants.items()}},
+    )
+    _ = joined.right_sides, joined.additions  # Report a malformed formula now.
+    return joined
+
+
+def _from_text(text: str) -> Formula:
+    tree = parse(text)
+    if isinstance(tree, Sum) and all(isinstance(part, Call) for part in tree.operands):
+        raise FormulaError("multivariate formulas, bf() + bf(), are not supported.")
+    if not (isinstance(tree, Call) and tree.name in ("bf", "brmsformula") and tree.args):
+        return Formula(text)
+    options = dict(tree.options)
+    center = flag(options.pop("center", Constant(True)))
+    for name in options:
+        _refuse(name)
+    constants = {name: number(value) for name, value in options.items()}
+    return Formula(str(tree.args[0]), tuple(map(str, tree.args[1:])), center, constants)
+
+
+def _sides(text: str) -> tuple[Expr, Expr]:
+    match parse(text):
+        case Operation("~", (left, right)) if not (
+            isinstance(left, Operation) and left.operator == "~"
+        ):
+            return left, right
+    raise FormulaError(f"{text!r} needs a response, one '~' and then the terms, as in 'y ~ x'.")
+
+
+def _refuse_lacking(tree: Expr) -> None:
+    for node in walk(tree):
+        if isinstance(node, Call):
+            _refuse(node.name.removeprefix("resp_"))
+
+
+def _refuse(name: str) -> None:
+    if name in _LACKING:
+        raise FormulaError(f"{name}() is not supported: bayesglm has no {_LACKING[name]}.")
+
+
+@dataclass(frozen=True)
+class GroupTerm:
+    """`(terms | factors)`, with nesting already expanded."""
+
+    terms: Terms
+    factors: Term
+    correlated: bool
+    shared_id: str | None = None
+    cov: str | None = None
+
+    @property
+    def group(self) -> str:
+        return ":".join(f.name if isinstance(f, Name) else str(f) for f in self.factors)
+
+
+@dataclass(frozen=True)
+class RightSide:
+    """One parameter's terms, sorted by kind."""
+
+    fixed: Terms
+    raw_intercept: bool
+    groups: tuple[GroupTerm, ...]
+    specials: tuple[Call, ...]
+
+    def calls(self, *names: str) -> list[Call]:
+        return [call for call in self.specials if call.name in names]
+
+
+def sort_terms(side: Expr, dot: Iterable[str] = ()) -> RightSide:
+    """Split a right side into population-level terms, group terms and special calls."""
+    expanded = expand(side, dot)
+    fixed, groups, specials = [], [], []
+    for term in expanded.terms:
+        first = term[0]
+        if len(term) == 1 and isinstance(first, Operation):
+            groups += group_terms(first)
+        elif len(term) == 1 and isinstance(first, Call) and first.name in SPECIALS:
+            specials.append(first)
+        else:
+            fixed.append(_plain(term))
+    reserved = (Name("Intercept"),)
+    raw = reserved in fixed
+    if raw and expanded.intercept:
+        raise FormulaError("the name Intercept is reserved. Write '0 + Intercept', or drop it.")
+    terms = Terms(expanded.intercept or raw, tuple(term for term in fixed if term != reserved))
+    return RightSide(terms, raw, tuple(groups), tuple(specials))
+
+
+def group_terms(bar: Operation) -> list[GroupTerm]:
+    """The blocks of one `( | )` term: two for `(1 | a/b)`."""
+    left, right = bar.operands
+    correlated, shared_id, cov = bar.operator == "|", None, None
+    if isinstance(left, Operation) and is_bar(left):
+        left, shared_id = left.operands[0], str(left.operands[1])
+        if not isinstance(unwrapped(bar.operands[0].operands[1]), Name | Constant):  # type: ignore[union-attr]
+            raise FormulaError(f"put each group term of {bar} in its own brackets, as in (1 | g).")
+    if isinstance(right, Call) and right.name == "gr":
+        options = right.bind("x", "cor", "id", "cov")
+        right = options["x"]
+        correlated = correlated and flag(options.get("cor", Constant(True)))
+        shared_id = str(constant(options["id"])) if "id" in options else shared_id
+        cov = str(options["cov"]).strip('"`') if "cov" in options else None
+    effects, factors = expand(left), expand(right).terms
+    if not factors or not (effects.intercept or effects.terms):
+        raise FormulaError(f"({bar}) needs an effect before '|' and a grouping factor after it.")
+    raw = (Name("Intercept"),)
+    terms = tuple(_plain(term) for term in effects.terms if term != raw)
+    effects = Terms(effects.intercept or raw in effects.terms, terms)
+    return [GroupTerm(effects, _plain(f), correlated, shared_id, cov) for f in factors]
+
+
+def _plain(term: Term) -> Term:
+    for variable in term:
+        if is_bar(variable) or (isinstance(variable, Call) and variable.name in SPECIALS):
+            raise FormulaError(
+                f"{variable} is supported only as a term of its own, "
+                "not in an interaction or inside a group term."
+            )
+    return term

@@ -1,0 +1,234 @@
+"""Evaluate expressions on a table's columns, remembering whatever is learned from them."""
+
+import operator
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesglm.errors import DataError, FormulaError, listed, rows, suggest
+from bayesglm.formula.functions import FUNCTIONS
+from bayesglm.formula.nodes import Call, Constant, Expr, Name, Operation, Paren, Sum, unwrapped
+from bayesglm.formula.text import check_is_not_numbers, not_numbers
+from bayesglm.formula.values import Basis, Factor, label
+
+# Levels, means, knots and the like, by the expression they belong to. All of it is plain JSON.
+type Memory = dict[str, Any]
+
+RESERVED = {"pi": np.pi, "T": True, "F": False}
+_ARITHMETIC: dict[str, Callable[..., Any]] = {
+    "+": np.add,
+    "-": np.subtract,
+    "*": np.multiply,
+    "/": np.divide,
+    "^": np.power,
+    "%%": np.mod,
+    "%/%": np.floor_divide,
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+    **dict.fromkeys(("&", "&&"), np.logical_and),
+    **dict.fromkeys(("|", "||"), np.logical_or),
+}
+_UNARY: dict[str, Callable[..., Any]] = {"+": np.positive, "-": np.negative, "!": np.logical_not}
+
+
+class Scope:
+    """A cleaned table with no missing values, and the memory that its expressions share.
+
+    The first evaluation of a statistic or a set of levels fixes it, so new rows are always put on
+    the training rows' scale.
+    """
+
+    def __init__(self, table: pd.DataFrame, memory: Memory) -> None:
+        self.table = table
+        self.memory = memory
+        self._columns: dict[str, Any] = {}
+
+    def remember(self, key: str, learn: Callable[[], Any]) -> Any:
+        if key not in self.memory:
+            self.memory[key] = learn()
+        return self.memory[key]
+
+    def value(self, node: Expr) -> Any:
+        """A number, text, a list, an array, a `Factor` or a `Basis`."""
+        with np.errstate(all="ignore"):
+            try:
+                return self._value(node)
+            except (TypeError, ValueError, OverflowError, IndexError) as error:
+                raise FormulaError(f"cannot compute {node}: {error}.") from None
+
+    def numbers(self, node: Expr) -> np.ndarray:
+        """A number or an array of them. Logical values count as 0 and 1."""
+        value = self.value(node)
+        if isinstance(value, Factor):
+            raise not_numbers(str(node), value, self.table.index)
+        if value is None or isinstance(value, str | list | Basis):
+            raise FormulaError(f"{node} should be a number or a numeric column.")
+        return np.asarray(value, dtype=float)
+
+    def vector(self, node: Expr, infinite: bool = False) -> np.ndarray:
+        """One finite number for each row."""
+        values = np.broadcast_to(self.numbers(node), len(self.table))
+        self.check_finite(node, np.where(np.isinf(values), 0, values) if infinite else values)
+        return values
+
+    def check_finite(self, node: Expr, values: np.ndarray) -> None:
+        bad = ~np.isfinite(values)
+        if bad.any():
+            where = self.table.index[bad if bad.ndim == 1 else bad.any(axis=1)]
+            raise DataError(
+                f"{node} is infinite or undefined in {rows(where)}. Correct or drop those rows; "
+                "a logarithm needs values above 0."
+            )
+
+    def factor(self, node: Expr) -> Factor:
+        """The value as categories, whatever its type."""
+        node = unwrapped(node)
+        if isinstance(node, Name) and node.name in self.table:
+            return _categories(self.table[node.name])
+        value = self.value(node)
+        if not isinstance(value, Factor):
+            if np.shape(value) != (len(self.table),) or isinstance(value, list):
+                raise FormulaError(f"{node} should give one category for each row.")
+            if value.dtype.kind == "f":
+                self.check_finite(node, value)
+        return Factor.of(value)
+
+    def known(self, node: Expr, factor: Factor) -> Factor:
+        """Recode to the levels seen in training, and refuse any other."""
+        levels, contrast = self.remember(
+            f"levels of {node}", lambda: [factor.observed(), factor.contrast]
+        )
+        coded = factor.with_levels(tuple(levels))
+        if (unseen := coded.codes < 0).any():
+            raise DataError(
+                f"{node} has the level {listed(dict.fromkeys(factor.labels[unseen]))} in "
+                f"{rows(self.table.index[unseen])}, which the model was not fitted to. "
+                f"Its levels are {listed(levels, 20)}."
+            )
+        return Factor(coded.codes, coded.levels, contrast=contrast)
+
+    def variable(self, node: Expr) -> np.ndarray | Factor | Basis:
+        """A predictor: numbers, known categories or a basis."""
+        value = self.value(node)
+        if isinstance(value, Basis):
+            self.check_finite(node, value.matrix)
+            return value
+        if isinstance(value, np.ndarray) and value.dtype == bool and value.ndim:
+            value = Factor.of(value)
+        if not isinstance(value, Factor):
+            return self.vector(node)
+        if not value.declared and f"levels of {node}" not in self.memory:
+            check_is_not_numbers(str(node), value, self.table.index)
+        return self.known(node, value)
+
+    def _value(self, node: Expr) -> Any:
+        match node:
+            case Constant(value):
+                return value
+            case Paren(inner):
+                return self._value(inner)
+            case Name():
+                if node.name not in self._columns:
+                    self._columns[node.name] = self._column(node)
+                return self._columns[node.name]
+            case Sum(signs, operands):
+                pairs = zip(signs, operands, strict=True)
+                return reduce(operator.add, (_UNARY[s](self.numbers(x)) for s, x in pairs))
+            case Call() if node.name in FUNCTIONS:
+                return FUNCTIONS[node.name](self, node)
+            case Call():
+                raise FormulaError(
+                    f"there is no function {node.name}() here.{node.function.underlined()}"
+                    f"{suggest(node.name, FUNCTIONS, 'functions')} "
+                    "For anything else, compute a column first."
+                )
+            case Operation(symbol, (operand,)) if symbol in _UNARY:
+                return _UNARY[symbol](self.numbers(operand))
+            case Operation("==" | "!=" | "%in%" as symbol, (left, right)):
+                same = self._matches(left, right, symbol == "%in%")
+                return ~same if symbol == "!=" else same
+            case Operation(symbol, (left, right)) if symbol in _ARITHMETIC:
+                return _ARITHMETIC[symbol](self.numbers(left), self.numbers(right))
+        raise FormulaError(f"cannot compute {node}: that operator has no meaning here.")
+
+    def _matches(self, left: Expr, right: Expr, any_of: bool) -> np.ndarray:
+        a, b = self._value(left), self._value(right)
+        if any(isinstance(x, Factor | str) for x in (a, *(b if isinstance(b, list) else [b]))):
+            a, b = _as_text(a), _as_text(b)
+        return np.isin(a, b) if any_of else np.asarray(a) == np.asarray(b)
+
+    def _column(self, node: Name) -> Any:
+        if node.name not in self.table:
+            if node.name in RESERVED:
+                return RESERVED[node.name]
+            raise FormulaError(f"{node} should be a constant here.{node.underlined()}")
+        column = self.table[node.name]
+        kind = self.remember(f"type of {node}", lambda: kind_of(column))
+        if kind == "category":
+            return _categories(column)
+        if kind == "logical" and kind_of(column) == "number" and column.isin([0, 1]).all():
+            return column.to_numpy(dtype=bool)
+        if kind_of(column) not in (kind, "logical" if kind == "number" else kind):
+            raise DataError(
+                f"column {node.name!r} held {kind} values when the model was fitted, but now "
+                f"holds {listed(column.unique()[:3])}. Give it the same type."
+            )
+        if kind == "date":
+            return (column.to_numpy() - np.datetime64(0, "D")) / np.timedelta64(1, "D")
+        return column.to_numpy(dtype=bool if kind == "logical" else float)
+
+
+def kind_of(column: pd.Series) -> str:
+    """`number`, `logical`, `date` or `category`, for a cleaned column."""
+    return {"f": "number", "i": "number", "b": "logical", "M": "date"}.get(
+        column.dtype.kind, "category"
+    )
+
+
+def _categories(column: pd.Series) -> Factor:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        contrast = "poly" if column.dtype.ordered else "treatment"
+        codes = column.array.codes.astype(int)
+        return Factor(codes, tuple(column.dtype.categories), contrast=contrast)
+    factor = Factor.of(column.array)
+    return Factor(factor.codes, factor.levels, declared=kind_of(column) != "category")
+
+
+def _as_text(value: Any) -> np.ndarray:
+    if isinstance(value, Factor):
+        return value.labels
+    return np.vectorize(label, otypes=[object])(np.array(value, dtype=object))
+
+
+_EMPTY = pd.DataFrame()
+
+
+def constant(node: Expr) -> Any:
+    """The value of an expression that names no column."""
+    return Scope(_EMPTY, {}).value(node)
+
+
+def number(node: Expr) -> float:
+    value = Scope(_EMPTY, {}).numbers(node)
+    if value.ndim or not np.isfinite(value):
+        raise FormulaError(f"{node} should be a finite number.")
+    return float(value)
+
+
+def whole(node: Expr, least: int, most: int) -> int:
+    value = number(node)
+    if not (value.is_integer() and least <= value <= most):
+        raise FormulaError(f"{node} should be a whole number from {least} to {most}.")
+    return int(value)
+
+
+def flag(node: Expr) -> bool:
+    value = constant(node)
+    if not isinstance(value, bool):
+        raise FormulaError(f"{node} should be TRUE or FALSE.")
+    return value

@@ -1,0 +1,1 @@
+"""Priors: as users state them, as distributions, and matched to a model's parameters."""

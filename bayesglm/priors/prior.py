@@ -1,0 +1,195 @@
+"""A user's prior, and the rule that matches priors to parameters."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
+
+import numpy as np
+
+from bayesglm.errors import PriorError, listed, suggest, warn
+from bayesglm.priors.density import POWERS, Density, read
+
+_SPREADS = ("sd", "sds", "sderr", "sigma")
+_WHOLE = {"cor": "lkj", "simo": "dirichlet"}
+
+
+@dataclass(frozen=True)
+class Prior:
+    """A prior and the parameters it is for. Make one with `prior`."""
+
+    text: str
+    class_: str = "b"
+    coef: str | None = None
+    group: str | None = None
+    dpar: str | None = None
+    lb: float | None = None
+    ub: float | None = None
+    on: str | None = None
+
+    def __str__(self) -> str:
+        named = {"class": self.class_, "coef": self.coef, "group": self.group, "dpar": self.dpar}
+        return f"{self.text} for " + ", ".join(f"{k} {v!r}" for k, v in named.items() if v)
+
+    def __add__(self, other: "Prior | list[Prior]") -> "list[Prior]":
+        return [self, *as_list(other)]
+
+    def __radd__(self, other: "list[Prior]") -> "list[Prior]":
+        return [*other, self]
+
+
+def prior(
+    text: str,
+    class_: str = "b",
+    *,
+    coef: str | None = None,
+    group: str | None = None,
+    dpar: str | None = None,
+    lb: float | None = None,
+    ub: float | None = None,
+    on: str | None = None,
+) -> Prior:
+    """State a prior, in Stan's notation and with brms's classes.
+
+    Parameters
+    ----------
+    text
+        A distribution such as `"normal(0, 5)"`, or `"constant(1)"` to fix the parameter.
+    class_
+        `b`, `Intercept` (at the predictors' means), `sd`, `cor`, `sds`, `simo`, `ar`, `ma`,
+        `sderr`, or a family parameter such as `sigma`.
+    coef, group, dpar
+        Narrow the prior to one coefficient, grouping factor or parameter formula. The most
+        specific prior wins. `default_prior` lists what a model has.
+    lb, ub
+        Bounds on the parameter.
+    on
+        `"precision"` or `"variance"`, to put the distribution on that function of an sd.
+    """
+    if not isinstance(text, str) or not isinstance(class_, str):
+        raise PriorError("a prior and its class are text, as in prior('normal(0, 5)', 'b').")
+    density = read(text)
+    class_ = "cor" if class_ == "L" else class_
+    for bound in (lb, ub):
+        if bound is not None and not (isinstance(bound, Real) and bound == bound):
+            raise PriorError(f"a bound must be a number, not {bound!r}.")
+    if on is not None:
+        if on not in tuple(POWERS) or class_ not in _SPREADS or density.name == "flat":
+            raise PriorError(
+                f"on= takes {listed(POWERS)}, for a distribution on class {listed(_SPREADS)}."
+            )
+    needed = _WHOLE.get(class_)
+    if density.name != needed and (needed or density.name in _WHOLE.values()):
+        raise PriorError(
+            f"{text!r} does not suit class {class_!r}. Class 'cor' takes lkj(), "
+            "class 'simo' takes dirichlet(), and no other class takes those."
+        )
+    if needed and (lb, ub) != (None, None):
+        raise PriorError(f"a prior of class {class_!r} cannot have bounds.")
+    lb, ub = (None if bound is None else float(bound) for bound in (lb, ub))
+    coef, group, dpar = (None if v in (None, "") else str(v) for v in (coef, group, dpar))
+    return Prior(text, class_, coef, group, None if dpar == "mu" else dpar, lb, ub, on)
+
+
+def as_list(priors: "Prior | Iterable[Prior] | None") -> list[Prior]:
+    if priors is None:
+        return []
+    found = list(priors) if isinstance(priors, list | tuple) else [priors]
+    for item in found:
+        if not isinstance(item, Prior):
+            raise PriorError(f"{item!r} is not a prior. Make one with bg.prior('normal(0, 5)').")
+    return found  # type: ignore[return-value]
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One thing that takes a prior: a number, or a whole simplex or correlation matrix.
+
+    Attributes
+    ----------
+    label
+        Its name among the draws.
+    limits
+        The values it can take under any prior.
+    start, unit
+        A typical value, and the size of a large change in it.
+    is_main
+        Whether it belongs to the main formula, so that a prior need not name its `dpar`.
+    """
+
+    label: str
+    class_: str
+    density: Density
+    coef: str | None = None
+    group: str | None = None
+    dpar: str | None = None
+    limits: tuple[float, float] = (-np.inf, np.inf)
+    start: float = 0.0
+    unit: float = 1.0
+    is_main: bool = True
+    source: str = "default"
+
+    def takes(self, prior: Prior) -> bool:
+        return (
+            prior.class_ == self.class_
+            and prior.coef in (None, self.coef)
+            and prior.group in (None, self.group)
+            and (prior.dpar == self.dpar or (prior.dpar is None and self.is_main))
+        )
+
+
+def resolve(slots: Sequence[Slot], priors: Sequence[Prior]) -> list[Slot]:
+    """Give each slot the most specific of the user's priors, or leave it its default."""
+    targets = [(p.class_, p.coef, p.group, p.dpar) for p in priors]
+    for stated, target in zip(priors, targets, strict=True):
+        if targets.count(target) > 1:
+            raise PriorError(f"the prior {stated} has the same target as another. Keep one.")
+        if not any(slot.takes(stated) for slot in slots):
+            raise PriorError(f"the prior {stated} matches no parameter. {_hint(stated, slots)}")
+    ranked = sorted(priors, key=lambda p: (p.coef is None, p.group is None, p.dpar is None))
+    winners = [next((p for p in ranked if slot.takes(p)), None) for slot in slots]
+    for stated in priors:
+        if stated not in winners:
+            warn(f"the prior {stated} has no effect: more specific priors cover all it matches.")
+    return [_applied(slot, winner) for slot, winner in zip(slots, winners, strict=True)]
+
+
+def _applied(slot: Slot, stated: Prior | None) -> Slot:
+    if stated is None:
+        return replace(slot, density=slot.density.within(*slot.limits))
+    density = replace(read(stated.text), on=stated.on)
+    lower = slot.density.lower if stated.lb is None else stated.lb
+    upper = slot.density.upper if stated.ub is None else stated.ub
+    if density.is_constant:
+        value = density.args[0]
+        if stated.on and value > 0:
+            value **= 1 / density.power
+        if not slot.limits[0] < value < slot.limits[1]:
+            raise PriorError(f"the prior {stated} must lie strictly within {slot.limits}.")
+        return replace(slot, density=Density("constant", (value,)), source="user")
+    density = density.within(max(lower, slot.limits[0]), min(upper, slot.limits[1]))
+    if density.lower >= density.upper:
+        raise PriorError(
+            f"the prior {stated} leaves {slot.label} no possible value. "
+            f"Check its bounds: the parameter lies within {slot.limits}."
+        )
+    return replace(slot, density=density, source="user")
+
+
+def _hint(stated: Prior, slots: Sequence[Slot]) -> str:
+    if stated.coef == "Intercept" and stated.class_ == "b":
+        return "Use class 'Intercept', or write 0 + Intercept to make it a coefficient."
+    if any(slot.dpar == stated.class_ for slot in slots):
+        return f"{stated.class_} has a formula, so use class 'Intercept' or 'b' with that dpar."
+    for field, noun in (
+        ("class_", "classes"),
+        ("dpar", "dpars"),
+        ("group", "groups"),
+        ("coef", "coefs"),
+    ):
+        wanted = getattr(stated, field)
+        present = [getattr(slot, field) for slot in slots if getattr(slot, field)]
+        if wanted and wanted not in present:
+            hint = suggest(wanted, present, noun) or f"This class has no {noun} here."
+            return f"{hint} default_prior() lists every parameter."
+        slots = [slot for slot in slots if wanted in (None, getattr(slot, field))]
+    return "Name its dpar. default_prior() lists every parameter."
