@@ -1,0 +1,119 @@
+"""Penalised smooths, `s(x)`: unpenalised columns, and a block of effects with one sd."""
+
+from typing import Any
+
+import numpy as np
+from formulae.transforms import CyclicCubicSpline, NaturalCubicSpline, ThinPlateRegressionSpline
+from scipy.interpolate import CubicSpline
+
+from bayesglm.errors import DataError, FormulaError, listed
+from bayesglm.formula.functions import MAX_BASIS
+from bayesglm.formula.nodes import Call, Constant, Expr
+from bayesglm.formula.scope import Scope, constant, number, whole
+from bayesglm.formula.values import Basis, Factor
+from bayesglm.spec import Coefficient, Varying
+from bayesglm.terms.columns import brms_name, check_size
+from bayesglm.terms.parts import Parts
+
+_BASES = ("tp", "cr", "cc")
+_MOST_ROWS = 2000
+
+
+def smooth_arguments(call: Call) -> dict[str, Expr]:
+    if len(call.args) > 1:
+        raise FormulaError(f"{call}: a smooth of several variables is not supported.")
+    return call.bind("x", "k", "bs", "by")
+
+
+def add_smooth(parts: Parts, scope: Scope, dpar: str, call: Call) -> dict[str, np.ndarray]:
+    """Add the penalised blocks, and return the unpenalised columns by name."""
+    args = smooth_arguments(call)
+    x = scope.vector(args["x"])
+    spline = scope.remember(str(call), lambda: _learn(call, args, x))
+    basis = _evaluate(spline, x)
+    free, stem = spline["free"], "s" + brms_name(args["x"])
+    by = scope.variable(args["by"]) if "by" in args else None
+    if isinstance(by, Basis):
+        raise FormulaError(f"by in {call} should be a factor or a numeric column.")
+    if isinstance(by, Factor):
+        # As in mgcv, an ordered factor has no smooth for its first level.
+        skipped = int(by.contrast == "poly")
+        check_size(len(x), len(by.levels) * basis.shape[1])
+        copies = {
+            brms_name(args["by"]) + level: basis * (by.codes == code)[:, None]
+            for code, level in list(enumerate(by.levels))[skipped:]
+        }
+    elif by is None:
+        copies = {"": basis}
+    else:
+        # The constant belongs to the smooth here, since it multiplies `by`.
+        copies, free = (
+            {brms_name(args["by"]): np.c_[np.ones(len(x)), basis] * by[:, None]},
+            free + 1,
+        )
+    unpenalised = {}
+    for ending, columns in copies.items():
+        id = parts.next_id()
+        levels = tuple((str(k + 1),) for k in range(columns.shape[1] - free))
+        coefs = (Coefficient(dpar, f"{stem}{ending}_1"),)
+        parts.varying.append(Varying(id, "smooth", str(call), coefs, levels))
+        parts.columns[f"Z_{id}"] = columns[:, free:]
+        name = f"{stem}:{ending}" if ending else stem
+        unpenalised |= {f"{name}_{k + 1}": columns[:, k] for k in range(free)}
+    return unpenalised
+
+
+def _learn(call: Call, args: dict[str, Expr], x: np.ndarray) -> dict[str, Any]:
+    """formulae's basis, kept as its values at the knots: a cubic spline is fixed by those."""
+    kind = constant(args.get("bs", Constant("tp")))
+    if kind not in _BASES:
+        raise FormulaError(f"the basis of {call} is not supported. bs takes {listed(_BASES)}.")
+    distinct = np.unique(x)
+    k = 10 if "k" not in args or number(args["k"]) == -1 else whole(args["k"], 3, MAX_BASIS)
+    if len(distinct) < k:
+        raise DataError(
+            f"{call} has k = {k} basis functions, but {args['x']} has only {len(distinct)} "
+            "different values. Lower k, or use a linear term."
+        )
+    # The bases are built on [0, 1], so that they do not depend on the units of x.
+    low, width = distinct[0], distinct[-1] - distinct[0]
+    distinct = (distinct - low) / width
+    knots = np.quantile(distinct, np.linspace(0, 1, k))
+    sample = (x - low) / width if len(x) <= _MOST_ROWS else _evenly(distinct, _MOST_ROWS)
+    try:
+        if kind == "tp":
+            spline, knots = ThinPlateRegressionSpline(), _evenly(distinct, 200)
+            spline(knots, df=k - 1)
+        elif kind == "cr":
+            spline = NaturalCubicSpline()
+            spline(sample, knots=knots[1:-1])
+        else:
+            spline = CyclicCubicSpline()
+            spline(sample, period=1.0, knots=knots[1:-1], lower_bound=0.0)
+        values = spline.to_random(spline.eval(knots))
+    except ValueError as error:
+        raise DataError(f"cannot build {call}: {error}. Try a smaller k.") from None
+    if kind == "cc":
+        values[-1] = values[0]
+    free = spline.null_space_dimension
+    state = {"knots": low + width * knots, "values": values, "cyclic": kind == "cc", "free": free}
+    rows = _evaluate(state, x)
+    values, rows = values - rows.mean(axis=0), rows - rows.mean(axis=0)
+    # Each part has unit size, so that its coefficient or sd is in the response's units.
+    values[:, :free] /= rows[:, :free].std(axis=0)
+    values[:, free:] /= np.sqrt(rows[:, free:].var(axis=0).sum())
+    return state | {"knots": state["knots"].tolist(), "values": values.tolist()}
+
+
+def _evenly(values: np.ndarray, most: int) -> np.ndarray:
+    return values[np.unique(np.linspace(0, len(values) - 1, most).round().astype(int))]
+
+
+def _evaluate(state: dict[str, Any], x: np.ndarray) -> np.ndarray:
+    knots = np.asarray(state["knots"])
+    knots, x = ((v - knots[0]) / (knots[-1] - knots[0]) for v in (knots, x))
+    spline = CubicSpline(
+        knots, state["values"], bc_type="periodic" if state["cyclic"] else "natural"
+    )
+    inside = x if state["cyclic"] else np.clip(x, 0, 1)
+    return spline(inside) + (x - inside)[:, None] * spline(inside, 1)

@@ -1,0 +1,165 @@
+"""Take the user's table as it comes, and give the columns a model uses in a few plain types."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesglm.errors import DataError, FormulaError, listed, rows, suggest, warn
+from bayesglm.formula.nodes import Name
+from bayesglm.formula.scope import RESERVED
+from bayesglm.formula.values import label
+
+_NUMBERS = ("floating", "mixed-integer-float", "integer-na", "decimal", "empty")
+_DATES = ("datetime64", "datetime", "date")
+
+
+def as_table(data: Any) -> pd.DataFrame:
+    """A pandas or Polars DataFrame, or a mapping of columns, as a DataFrame with text headers."""
+    if type(data).__module__.startswith("polars") and hasattr(data, "get_columns"):
+        data = {column.name: _from_polars(column) for column in data.get_columns()}
+    if isinstance(data, Mapping):
+        try:
+            data = pd.DataFrame(dict(data))
+        except (ValueError, TypeError) as error:
+            raise DataError(f"the data's columns do not make a table: {error}.") from None
+    if not isinstance(data, pd.DataFrame):
+        raise DataError(
+            f"the data must be a DataFrame or a mapping of columns, not {type(data).__name__}. "
+            "Read a file with pd.read_csv first."
+        )
+    if all(isinstance(name, str) for name in data.columns):
+        return data
+    return data.set_axis([str(name) for name in data.columns], axis="columns")
+
+
+def _from_polars(column: Any) -> Any:
+    if type(column.dtype).__name__ == "Enum":
+        return pd.Categorical(column.to_list(), column.dtype.categories.to_list())
+    if column.dtype.is_float() or (column.dtype.is_integer() and not column.null_count()):
+        return column.to_numpy()
+    return pd.Series(column.to_list(), dtype=object)
+
+
+def select(table: pd.DataFrame, names: Iterable[Name], new: bool = False) -> pd.DataFrame:
+    """The named columns, cleaned. The user's table is left as it is."""
+    headers = defaultdict(list)
+    for position, header in enumerate(table.columns):
+        headers[_composed(header)].append(position)
+    columns = {}
+    for node in dict.fromkeys(names):
+        found = headers.get(_composed(node.name), [])
+        if len(found) > 1:
+            raise DataError(f"the data has {len(found)} columns named {node.name!r}. Rename one.")
+        if found:
+            columns[node.name] = _clean(table.iloc[:, found[0]], node.name)
+        elif node.name not in RESERVED:
+            raise _no_column(table, node, new)
+    return pd.DataFrame(columns, index=table.index, copy=False)
+
+
+def _composed(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
+
+
+def _no_column(table: pd.DataFrame, node: Name, new: bool) -> Exception:
+    problem = f"the {'new ' * new}data has no column {node.name!r}.{node.underlined() or ' '}"
+    headers = list(table.columns)
+    for mark, spelling in (
+        (";", '";"'),
+        ("\t", '"\\t"'),
+        (",", '","'),
+        ("|", '"|"'),
+        (" ", r'r"\s+"'),
+    ):
+        joined = (h for h in headers if mark in h and (mark != " " or len(headers) == 1))
+        if any(node.name in [part.strip(" \"'") for part in h.split(mark)] for h in joined):
+            return DataError(
+                f"{problem}The header {headers[0][:60]!r} holds several names, so the file was "
+                f"read with the wrong separator. Read it with sep={spelling}."
+            )
+    if node.name in table.index.names:
+        return DataError(f"{problem}It is the index: use data.reset_index().")
+    top = table.head(20)
+    for k, (key, *cells) in enumerate(top.itertuples(name=None)):
+        cells += list(key) if isinstance(key, tuple) else [key]
+        if any(isinstance(cell, str) and cell.strip() == node.name for cell in cells):
+            return DataError(
+                f"{problem}That name is in the table's own rows, so the file's header was taken "
+                f"from a title above it. Read it with header={k + 1}, or skiprows=."
+            )
+    hint = suggest(node.name, headers, "columns")
+    return DataError(problem + hint) if new else FormulaError(problem + hint)
+
+
+def _clean(column: pd.Series, name: str) -> Any:
+    """Floats, nullable integers or booleans, dates, text, or a Categorical of text."""
+    dtype = column.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        codes, levels = _labels(column.array.codes, dtype.categories.tolist())
+        return pd.Categorical.from_codes(codes, pd.Index(levels, dtype="str"), dtype.ordered)
+    if isinstance(dtype, pd.PeriodDtype):
+        column = column.dt.to_timestamp()
+    if isinstance(dtype, pd.ArrowDtype) and dtype.kind not in "fiub":
+        column = column.astype(object)
+    kind = pd.api.types.infer_dtype(column, skipna=True)
+    if kind == "boolean":
+        return pd.array(column, dtype="boolean")
+    if kind == "integer":
+        try:
+            return pd.array(column, dtype="Int64")
+        except (OverflowError, TypeError):
+            kind = "string"  # Ids beyond 64 bits stay apart as text.
+    if kind in _NUMBERS:
+        return column.to_numpy(dtype=float, na_value=np.nan, copy=True)
+    if kind in _DATES:
+        return pd.to_datetime(column, utc=True).dt.tz_localize(None).to_numpy("datetime64[us]")
+    if kind.startswith("timedelta"):
+        return (pd.to_timedelta(column) / pd.Timedelta(days=1)).to_numpy(dtype=float)
+    try:
+        codes, values = pd.factorize(column)
+    except TypeError:
+        kind = "complex"
+    if kind in ("complex", "bytes"):
+        raise DataError(
+            f"column {name!r} holds values such as {column.dropna().iloc[0]!r}. "
+            "Convert it to numbers or text."
+        )
+    codes, levels = _labels(codes, values.tolist())
+    return pd.array(levels, dtype="str").take(codes, allow_fill=True)
+
+
+def _labels(codes: np.ndarray, values: list[Any]) -> tuple[np.ndarray, list[str]]:
+    """Merge labels that differ only in the spaces around them. A blank one is missing."""
+    texts = [_composed(label(value)).strip().strip("\u200b\ufeff") for value in values]
+    position = {text: k for k, text in enumerate(dict.fromkeys(filter(None, texts)))}
+    return np.array([*(position.get(text, -1) for text in texts), -1])[codes], list(position)
+
+
+def complete_rows(table: pd.DataFrame, needed: Iterable[str]) -> np.ndarray:
+    keep = np.ones(len(table), dtype=bool)
+    for name in needed:
+        keep &= ~pd.isna(table[name].array)
+    return keep
+
+
+def describe_missing(table: pd.DataFrame, needed: Iterable[str]) -> str:
+    """`'x' (rows 3, 7); 'z' (row 5)`."""
+    gaps = {name: table.index[pd.isna(table[name].array)] for name in needed}
+    return "; ".join(f"{name!r} ({rows(where)})" for name, where in gaps.items() if len(where))
+
+
+def warn_of_case_twins(table: pd.DataFrame) -> None:
+    for name, column in table.items():
+        if column.dtype.kind == "O":
+            spellings = defaultdict(list)
+            for text in column.dropna().unique().tolist():
+                spellings[text.casefold()].append(text)
+            if twins := [text for same in spellings.values() if len(same) > 1 for text in same]:
+                warn(
+                    f"column {name!r} has labels that differ only in case: {listed(twins)}. They "
+                    "are separate levels. If they mean the same, merge them with .str.lower()."
+                )

@@ -1,0 +1,42 @@
+"""Posteriors from brms 2.23, and the data they were fitted to. See README.md here."""
+
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import bayesglm as bg
+
+HERE = Path(__file__).parent
+CASES = {case["name"]: case for case in json.loads((HERE / "cases.json").read_text())}
+# The original of `counts` has no licence, so it is not in the project.
+_UNLICENSED = HERE.parents[2] / "shared/reference/data/counts.csv"
+
+
+def data(file):
+    if file == "counts.csv":
+        if not _UNLICENSED.exists():
+            pytest.skip("the original counts data is not here")
+        return pd.read_csv(_UNLICENSED)
+    own = HERE / "data" / file
+    return pd.read_csv(own) if own.exists() else bg.datasets.load(file.removesuffix(".csv"))
+
+
+def arguments(name):
+    """`brm`'s model arguments for a case, with brms's priors."""
+    case = CASES[name]
+    priors = [
+        bg.prior(
+            p["prior"], p["class"], **{k: p.get(k) for k in ("coef", "group", "dpar", "lb", "ub")}
+        )
+        for p in case["priors"]
+    ]
+    return {
+        "formula": bg.bf(case["formula"], *case["dpar_formulas"]),
+        "data": data(case["data"]),
+        "family": case["family"],
+        "link": case["link"],
+        "prior": priors,
+        "default_priors": "brms",
+    }
