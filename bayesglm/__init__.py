@@ -1,0 +1,82 @@
+"""Bayesian regression with brms's formulas, on Stan, with no compiler."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from bayesglm.errors import (
+    BayesGLMError,
+    BayesGLMWarning,
+    DataError,
+    EngineError,
+    FormulaError,
+    PriorError,
+)
+
+if TYPE_CHECKING:
+    from bayesglm import datasets
+    from bayesglm.api import brm, default_prior, stancode, standata
+    from bayesglm.batch import brm_multiple
+    from bayesglm.engines.install import install_cmdstan
+    from bayesglm.fit import Fit
+    from bayesglm.fit.comparison import loo_compare, model_weights
+    from bayesglm.fit.evidence import bayes_factor
+    from bayesglm.fit.keeping import load
+    from bayesglm.formula.model import Formula, bf
+    from bayesglm.priors.prior import Prior, prior
+    from bayesglm.priors.quantiles import prior_from_quantiles
+
+__version__ = "0.1.0"
+
+# Each module is imported on first use, so that `import bayesglm` is instant.
+_MODULES = {
+    "api": ("brm", "default_prior", "stancode", "standata"),
+    "batch": ("brm_multiple",),
+    "engines.install": ("install_cmdstan",),
+    "fit": ("Fit",),
+    "fit.comparison": ("loo_compare", "model_weights"),
+    "fit.evidence": ("bayes_factor",),
+    "fit.keeping": ("load",),
+    "formula.model": ("Formula", "bf"),
+    "priors.prior": ("Prior", "prior"),
+    "priors.quantiles": ("prior_from_quantiles",),
+}
+
+__all__ = [
+    "BayesGLMError",
+    "BayesGLMWarning",
+    "DataError",
+    "EngineError",
+    "Fit",
+    "Formula",
+    "FormulaError",
+    "Prior",
+    "PriorError",
+    "bayes_factor",
+    "bf",
+    "brm",
+    "brm_multiple",
+    "datasets",
+    "default_prior",
+    "install_cmdstan",
+    "load",
+    "loo_compare",
+    "model_weights",
+    "prior",
+    "prior_from_quantiles",
+    "stancode",
+    "standata",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name == "datasets":
+            return import_module("bayesglm.datasets")
+        for module, names in _MODULES.items():
+            if name in names:
+                return getattr(import_module(f"bayesglm.{module}"), name)
+        raise AttributeError(f"module 'bayesglm' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,159 @@
+"""Describe a model and fit it."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from typing import Any
+
+import pandas as pd
+
+from bayesglm.fit import Fit
+from bayesglm.formula.model import Formula
+from bayesglm.inference import Settings
+from bayesglm.plan import make_plan
+from bayesglm.plan.render import render
+from bayesglm.priors.prior import Prior
+from bayesglm.priors.table import prior_table
+from bayesglm.stan.program import Program
+from bayesglm.terms.learn import Model, learn
+
+
+def brm(
+    formula: str | Formula,
+    data: Any,
+    family: str = "gaussian",
+    prior: Prior | Sequence[Prior] | None = None,
+    *,
+    link: str | None = None,
+    default_priors: str = "weak",
+    sample_prior: bool | str = False,
+    data2: Mapping[str, pd.DataFrame] | None = None,
+    chains: int = 4,
+    draws: int = 1000,
+    warmup: int | None = None,
+    thin: int = 1,
+    cores: int | None = None,
+    seed: int | None = None,
+    adapt_delta: float | None = None,
+    max_treedepth: int | None = None,
+    engine: str | None = None,
+    algorithm: str = "sampling",
+    reparameterize: bool = True,
+    file: str | PathLike[str] | None = None,
+    progress: bool | None = None,
+) -> Fit:
+    """Fit a Bayesian regression model.
+
+    Parameters
+    ----------
+    formula
+        A brms formula, or several joined by `bf`. It sees the data's columns and a fixed set of
+        functions, never the caller's variables.
+    data
+        A pandas or Polars DataFrame, or a mapping of columns. It is never modified. Rows with a
+        missing value in a column that the model uses are dropped, with a warning.
+    family, link
+        brms's names. `link=None` takes the family's default.
+    prior
+        One prior or a list, made by `prior`.
+    default_priors
+        `"weak"` is proper and does not depend on units. `"brms"` is brms 2.23's set.
+    sample_prior
+        `"only"` ignores the likelihood.
+    data2
+        Matrices for `gr(g, cov = A)`, as DataFrames labelled by level.
+    chains, draws, warmup, thin
+        `draws` is the number kept from each chain, after `warmup` iterations and thinning.
+    cores
+        How many chains run at once. The draws do not depend on it.
+    seed
+        The same seed gives the same draws.
+    adapt_delta, max_treedepth
+        NUTS's settings. If these and `warmup` are left alone, a run whose diagnostics fail is
+        repeated with more care.
+    engine
+        `"stanli"` or `"cmdstan"`. `None` reads `BAYESGLM_ENGINE`, and else takes `"stanli"`.
+    algorithm
+        `"sampling"` for NUTS, or `"laplace"` for a checked and corrected approximation.
+    reparameterize
+        `False` runs the textbook program. The posterior is the same.
+    file
+        Where to keep the fit. It is reused only if the model, data and settings are the same.
+    progress
+        Whether to show a progress bar. `None` shows one for long runs.
+    """
+    model = Model.of(formula, family, prior, link, default_priors, sample_prior, data2)
+    settings = Settings(
+        chains=chains,
+        draws=draws,
+        warmup=warmup,
+        thin=thin,
+        cores=cores,
+        seed=seed,
+        adapt_delta=adapt_delta,
+        max_treedepth=max_treedepth,
+        engine=engine,
+        algorithm=algorithm,
+        reparameterize=bool(reparameterize),
+        progress=progress,
+    )
+    if file is None:
+        return Fit.run(model, data, settings)
+    return Fit.run_with_file(model, data, settings, file)
+
+
+def stancode(
+    formula: str | Formula,
+    data: Any,
+    family: str = "gaussian",
+    prior: Prior | Sequence[Prior] | None = None,
+    *,
+    link: str | None = None,
+    default_priors: str = "weak",
+    sample_prior: bool | str = False,
+    data2: Mapping[str, pd.DataFrame] | None = None,
+    reparameterize: bool = True,
+) -> str:
+    """The Stan program that `brm` would run with these arguments. Nothing is sampled."""
+    model = Model.of(formula, family, prior, link, default_priors, sample_prior, data2)
+    return _program(model, data, reparameterize).code
+
+
+def standata(
+    formula: str | Formula,
+    data: Any,
+    family: str = "gaussian",
+    prior: Prior | Sequence[Prior] | None = None,
+    *,
+    link: str | None = None,
+    default_priors: str = "weak",
+    sample_prior: bool | str = False,
+    data2: Mapping[str, pd.DataFrame] | None = None,
+    reparameterize: bool = True,
+) -> dict[str, Any]:
+    """The data for the program that `stancode` gives, as numbers and NumPy arrays."""
+    model = Model.of(formula, family, prior, link, default_priors, sample_prior, data2)
+    return _program(model, data, reparameterize).data
+
+
+def default_prior(
+    formula: str | Formula,
+    data: Any,
+    family: str = "gaussian",
+    prior: Prior | Sequence[Prior] | None = None,
+    *,
+    link: str | None = None,
+    default_priors: str = "weak",
+    sample_prior: bool | str = False,
+    data2: Mapping[str, pd.DataFrame] | None = None,
+) -> pd.DataFrame:
+    """A table of a model's parameters and the priors they would get. Nothing is sampled."""
+    model = Model.of(formula, family, prior, link, default_priors, sample_prior, data2)
+    learned = learn(model, data)
+    learned.warn_of_problems()
+    return prior_table(learned.spec.slots)
+
+
+def _program(model: Model, data: Any, reparameterize: bool) -> Program:
+    learned = learn(model, data)
+    learned.raise_problems()
+    return render(make_plan(learned.spec, learned.design, reparameterize))

@@ -1,0 +1,1 @@
+"""Summaries, criteria, cross-validation and contrasts."""

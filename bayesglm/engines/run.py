@@ -1,0 +1,71 @@
+"""What an engine is asked for, and what it gives back."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from bayesglm.stan.program import Program
+
+# Stan's name for each of the sampler's own statistics, and ArviZ's.
+STATISTICS = {
+    "lp__": "lp",
+    "accept_stat__": "acceptance_rate",
+    "stepsize__": "step_size",
+    "treedepth__": "tree_depth",
+    "n_leapfrog__": "n_steps",
+    "divergent__": "diverging",
+    "energy__": "energy",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """One run of NUTS.
+
+    Attributes
+    ----------
+    inits
+        For each chain, a value for every one of the program's parameters.
+    draws
+        Draws kept from each chain, after thinning.
+    metric
+        `unit_e`, `diag_e` or `dense_e`.
+    report
+        If given, called now and then with the iterations done so far, over all chains.
+    """
+
+    inits: Sequence[dict[str, Any]]
+    draws: int
+    warmup: int
+    thin: int
+    seed: int
+    cores: int
+    adapt_delta: float
+    max_treedepth: int
+    metric: str
+    step_size: float
+    report: Callable[[int], None] | None = None
+
+    @property
+    def chains(self) -> int:
+        return len(self.inits)
+
+    @property
+    def iterations(self) -> int:
+        """For each chain."""
+        return self.warmup + self.draws * self.thin
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """Arrays of (chain, draw, ...): the program's parameters, and the sampler's statistics."""
+
+    values: dict[str, np.ndarray]
+    statistics: dict[str, np.ndarray]
+
+
+class Engine(Protocol):
+    def sample(self, program: Program, run: Run) -> Samples:
+        """Run every chain to its end, or raise `EngineError` with Stan's reason."""

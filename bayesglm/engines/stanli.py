@@ -1,0 +1,101 @@
+"""Stan's NUTS in this process, with no compiler."""
+
+import io
+import re
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import nullcontext, redirect_stdout
+from functools import lru_cache
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import stanli
+
+from bayesglm.engines.run import STATISTICS, Run, Samples
+from bayesglm.errors import EngineError
+from bayesglm.stan.program import Program
+
+_REPORTS_PER_CHAIN = 100
+_loaded: WeakKeyDictionary[Program, stanli.Model] = WeakKeyDictionary()
+_translating = threading.Lock()
+_redirecting = threading.Lock()
+
+
+@lru_cache(maxsize=64)
+def _translate(code: str) -> str:
+    with _translating:
+        return stanli.stan_to_mir(code)
+
+
+def load(program: Program) -> stanli.Model:
+    """The program with its data, kept for as long as the program is."""
+    if program not in _loaded:
+        try:
+            _loaded[program] = stanli.Model(mir=_translate(program.bare_code), data=program.data)
+        except RuntimeError as error:
+            raise EngineError(f"Stan could not load the program: {error}") from None
+    return _loaded[program]
+
+
+def log_density(program: Program) -> Callable[[np.ndarray], tuple[float, np.ndarray]]:
+    """The log density and its gradient at an unconstrained point: -inf and NaN if impossible."""
+    model = load(program)
+
+    def evaluate(point: np.ndarray) -> tuple[float, np.ndarray]:
+        try:
+            value, gradient = model.log_prob_grad(point)
+        except RuntimeError:
+            value, gradient = np.nan, point
+        if np.isfinite(value + gradient.sum()):
+            return value, gradient
+        return -np.inf, np.full(len(point), np.nan)
+
+    return evaluate
+
+
+def sample(program: Program, run: Run) -> Samples:
+    model = load(program)
+    # stanli reports by printing, and a process has one sys.stdout, so one run at a time may.
+    report = run.report if run.report and _redirecting.acquire(blocking=False) else None
+    try:
+        with redirect_stdout(_Reports(report)) if report else nullcontext():
+            fit = model.sample(
+                chains=run.chains,
+                seed=run.seed,
+                warmup=run.warmup,
+                samples=run.draws * run.thin,
+                thin=run.thin,
+                delta=run.adapt_delta,
+                max_depth=run.max_treedepth,
+                inits=np.array([model.unconstrain(values) for values in run.inits]),
+                parallel_chains=run.cores,
+                metric=run.metric,
+                step_size=run.step_size,
+                adapt_engaged=run.warmup > 0,
+                refresh=max(run.iterations // _REPORTS_PER_CHAIN, 1) if report else 0,
+            )
+    except (RuntimeError, ValueError) as error:
+        raise EngineError(f"Stan could not sample: {error}") from None
+    finally:
+        if report:
+            _redirecting.release()
+    columns = enumerate(stanli.SAMPLER_COLUMNS)
+    statistics = {STATISTICS[name]: fit.sampler_stats[:, :, k] for k, name in columns}
+    return Samples({name: fit.draws(name) for name in program.parameters}, statistics)
+
+
+class _Reports(io.TextIOBase):
+    """Turns stanli's progress lines into calls, and passes on what other threads print."""
+
+    def __init__(self, report: Callable[[int], None]) -> None:
+        self.report, self.stdout, self.thread = report, sys.stdout, threading.current_thread()
+        self.done: dict[str, int] = {}
+
+    def write(self, text: str) -> int:
+        if threading.current_thread() is not self.thread:
+            return self.stdout.write(text)
+        if found := re.match(r"Chain \[(\d+)\] Iteration: *(\d+)", text):
+            self.done[found[1]] = int(found[2])
+            self.report(sum(self.done.values()))
+        return len(text)

@@ -1,0 +1,54 @@
+"""What a fit holds."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import pandas as pd
+
+from bayesglm.errors import warn
+from bayesglm.inference import Result, Settings, infer
+from bayesglm.spec import Posterior, Spec
+from bayesglm.terms.learn import Learned, Model, learn
+from bayesglm.terms.table import as_table
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FitBase:
+    """The arguments of a fit, and what came of them.
+
+    Attributes
+    ----------
+    data
+        Every row of the columns that the model uses, cleaned.
+    source
+        The table as it was given, with its other columns. These are never saved.
+    """
+
+    model: Model
+    settings: Settings
+    data: pd.DataFrame
+    source: pd.DataFrame
+    posterior: Posterior
+    result: Result
+
+    @property
+    def spec(self) -> Spec:
+        return self.posterior.spec
+
+    @classmethod
+    def run(cls, model: Model, data: Any, settings: Settings) -> Self:
+        source = as_table(data).copy(deep=False)
+        return cls.from_learned(model, source, settings, learn(model, source))
+
+    @classmethod
+    def from_learned(
+        cls, model: Model, source: pd.DataFrame, settings: Settings, learned: Learned
+    ) -> Self:
+        learned.raise_problems()
+        result = infer(learned.spec, learned.design, settings)
+        if result.problems:
+            warn(result.problems)
+        posterior = Posterior(
+            learned.spec, learned.table, learned.design, result.draws, result.chains
+        )
+        return cls(model, settings, learned.data, source, posterior, result)

@@ -1,0 +1,7 @@
+"""Cross-validation and information criteria."""
+
+from bayesglm.fit.base import FitBase
+
+
+class Criteria(FitBase):
+    pass

@@ -1,0 +1,7 @@
+"""Figures."""
+
+from bayesglm.fit.base import FitBase
+
+
+class Plots(FitBase):
+    pass

@@ -1,0 +1,70 @@
+"""Speed device: evaluate rows that share their predictors only once."""
+
+import numpy as np
+import pandas as pd
+
+from bayesglm.families import get_family
+from bayesglm.families.links import log
+from bayesglm.plan.plan import Plan
+from bayesglm.spec import Design
+
+# A weighted row costs more than a plain one, so weights must save more to pay.
+_SUMS_PAY, _WEIGHTS_PAY = 0.6, 0.3
+
+
+def collapse(plan: Plan) -> Plan:
+    """Sum the counts of rows with the same predictors, or weight one copy of identical rows.
+
+    Either way the log-likelihood changes by a constant at most, so the posterior is unchanged.
+    """
+    spec, design, family = plan.spec, plan.design, plan.family
+    if spec.prior_only or spec.autocorrelation or plan.compressed or plan.integrated:
+        return plan
+    exposed = family.summed == "poisson"
+    summable = (
+        family.summed is not None
+        and not any(name in design for name in ("weights", "cens", "lb"))
+        and (not exposed or spec.link("mu") is log)
+    )
+    totalled = ("y", "trials", "rate", *["offset"] * exposed) if summable else ("weights",)
+    codes = _distinct_rows(
+        design, totalled, len(design) * (_SUMS_PAY if summable else _WEIGHTS_PAY)
+    )
+    if codes is None:
+        return plan
+    rows = design.take(np.unique(codes, return_index=True)[1])
+    columns = dict(rows.columns)
+
+    def total(name: str) -> np.ndarray:
+        return np.bincount(codes, design.columns.get(name)).astype(float)
+
+    if not summable:
+        columns["weights"] = total("weights")
+    elif exposed:
+        offset = design.columns.get("offset", np.zeros(len(design)))
+        relative = np.exp(offset - offset[np.unique(codes, return_index=True)[1]][codes])
+        columns |= {
+            "y": total("y"),
+            "rate": np.bincount(codes, relative * design.columns.get("rate", 1)),
+        }
+    else:
+        columns |= {"y": total("y"), "trials": total("trials")}
+    if summable and max(columns["y"].max(), np.max(columns.get("trials", 0))) >= 2**31 - 1:
+        return plan
+    return plan.noting(
+        f"The {len(design):,} rows are collapsed to {len(rows):,} distinct ones.",
+        design=Design(rows.index, columns),
+        family=get_family(family.summed) if summable and family.summed else family,
+    )
+
+
+def _distinct_rows(design: Design, ignored: tuple[str, ...], most: float) -> np.ndarray | None:
+    """A code for each distinct row, or None as soon as there are more than `most`."""
+    codes = np.zeros(len(design), dtype=int)
+    for name, values in design.columns.items():
+        for column in () if name in ignored else values.reshape(len(design), -1).T:
+            own, seen = pd.factorize(column)
+            codes, seen = pd.factorize(codes * len(seen) + own)
+            if len(seen) > most:
+                return None
+    return codes if codes.max() + 1 <= most else None

@@ -1,0 +1,247 @@
+"""Speed device: sample varying effects around their approximate conditional mean.
+
+Penalised, reweighted least squares gives each level a normal approximation to its likelihood.
+The program draws effects as (conditional mean) + (conditional sd) z and adds the Jacobian, so a
+poor approximation costs speed and never correctness.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import linalg, sparse
+
+from bayesglm.plan import matrices
+from bayesglm.plan.plan import LevelSummary, Plan
+from bayesglm.predict.likelihood import parameter_values, row_log_lik
+from bayesglm.predict.linear import effect_scale, linear_predictors
+from bayesglm.predict.series import Lags, innovations
+from bayesglm.spec import Draws, Varying
+
+_MOST_STEPS = 12
+# Crossed blocks up to the first size are solved exactly, and up to the second are also rotated.
+_LARGEST_DENSE, _LARGEST_ROTATED = 3000, 100
+
+
+@dataclass
+class _Eliminated:
+    """A block's equations once later blocks are integrated out, solved for its own effects."""
+
+    information: Any
+    step: np.ndarray
+    on_coefs: np.ndarray
+    on_blocks: dict[int, Any]
+    covariance: Any
+
+
+class Conditioner:
+    """Finds the effects' approximate conditional at given parameters, starting from the last."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan, design = plan, plan.design
+        self.dpars = list(dict.fromkeys(dpar for block in plan.blocks for dpar in block.dpars))
+        self.columns = {
+            block.id: {dpar: matrices.block_matrix(block, design, dpar) for dpar in block.dpars}
+            for block in plan.blocks
+        }
+        self.parts = matrices.location_parts(plan.spec, design)
+        self.fixed = {d: matrices.location_matrix(self.parts, d, len(design)) for d in self.dpars}
+        self.uncertainty: dict[str, Any] = dict.fromkeys(self.dpars, 0.0)
+
+    def condition(self, draws: Draws) -> Plan:
+        """The plan with a summary for each sampled block. `draws` is one draw, to start from."""
+        plan, spec = self.plan, self.plan.spec
+        effects = {block.id: matrices.flat(draws[f"r_{block.id}"])[0] for block in plan.blocks}
+        etas = linear_predictors(spec, plan.design, draws)
+        precisions = {block.id: _level_precision(block, draws) for block in plan.blocks}
+        for _ in range(_MOST_STEPS):
+            slopes = {dpar: self._derivatives(draws, etas, dpar) for dpar in self.dpars}
+            solved = self._eliminate(slopes, effects, precisions)
+            steps: dict[int, np.ndarray] = {}
+            for block in plan.blocks:
+                own = solved[block.id]
+                steps[block.id] = own.step - sum(m @ steps[id] for id, m in own.on_blocks.items())
+            moves = {
+                dpar: sum(
+                    self.columns[id][dpar] @ steps[id] for id in steps if dpar in self.columns[id]
+                )
+                for dpar in self.dpars
+            }
+            largest = max(np.abs(moves[d]).max() / spec.predictors[d].unit for d in self.dpars)
+            size = 1.0 if plan.integrated and self.dpars == ["mu"] else 1 / max(1, largest / 2)
+            effects = {id: effects[id] + size * steps[id] for id in steps}
+            etas |= {dpar: etas[dpar] + size * moves[dpar] for dpar in self.dpars}
+            self._update_uncertainty(solved)
+            gain = sum(np.sum(slopes[d][1] * moves[d] ** 2) for d in self.dpars)
+            if gain < 0.02 * sum(block.size for block in plan.blocks):
+                break
+        summaries = {
+            block.id: self._summary(block, solved[block.id], effects, precisions[block.id], draws)
+            for block in plan.sampled
+        }
+        return replace(plan, summaries={**plan.summaries, **summaries})
+
+    def _derivatives(self, draws: Draws, etas: Draws, dpar: str) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's slope and curvature, averaged over the uncertainty in its predictor.
+
+        A central difference at sqrt(3) sds is the three-point Gauss-Hermite rule for both.
+        """
+        plan, spec = self.plan, self.plan.spec
+        values = parameter_values(spec, plan.design, draws, etas)
+        unit = spec.predictors[dpar].unit
+        least = np.minimum(unit, values["sigma"]) if dpar == "mu" and "sigma" in values else unit
+        width = np.clip(np.sqrt(3 * self.uncertainty[dpar]), least / 100, 2 * unit).ravel()
+        shifted = etas | {dpar: etas[dpar] + np.array([[-1.0], [0.0], [1.0]]) * width}
+        values = parameter_values(spec, plan.design, draws, shifted)
+        below, at, above = row_log_lik(plan.family, plan.design, values)
+        slope, curvature = (above - below) / (2 * width), (2 * at - above - below) / width**2
+        usable = np.isfinite(curvature)
+        slope, curvature = np.where(usable, slope, 0), np.where(usable, curvature, 0)
+        curvature = np.maximum(curvature, 1e-4 * np.abs(curvature).mean())
+        if spec.autocorrelation and dpar == "mu":
+            # A lasting shift shows in the innovations only as far as the past does not predict it.
+            series, ones = plan.design["series"], np.ones((1, len(plan.design)))
+            new, spread = innovations(spec.autocorrelation, Lags.of(plan.design), draws, ones)
+            share = (
+                np.bincount(series, (new / spread)[0] ** 2)[series] / np.bincount(series)[series]
+            )
+            return slope * share, curvature * share
+        return slope, curvature
+
+    def _eliminate(
+        self,
+        slopes: dict[str, Any],
+        effects: dict[int, np.ndarray],
+        precisions: dict[int, np.ndarray],
+    ) -> dict[int, _Eliminated]:
+        """Block Gaussian elimination, from the finest block to the coarsest."""
+        blocks = self.plan.blocks
+        gram: dict[int, dict[int, Any]] = {}
+        right: dict[int, np.ndarray] = {}
+        for k, block in enumerate(blocks):
+            id, own = block.id, self.columns[block.id]
+            weighted = {dpar: matrices.scale_rows(own[dpar], slopes[dpar][1]).T for dpar in own}
+            gram[id] = {}
+            for other in blocks[: k + 1]:
+                if terms := [
+                    weighted[d] @ z for d, z in self.columns[other.id].items() if d in own
+                ]:
+                    gram[id][other.id] = sum(terms[1:], terms[0]).tocsr()
+            pull = _prior_times(block, precisions[id], effects[id])
+            right[id] = np.column_stack(
+                [
+                    sum(own[dpar].T @ slopes[dpar][0] for dpar in own) - pull,
+                    sum(weighted[dpar] @ self.fixed[dpar] for dpar in own),
+                ]
+            )
+        solved = {}
+        for k, block in reversed(list(enumerate(blocks))):
+            links = gram[block.id]
+            information = links.pop(block.id)
+            inverse = _inverse(block, information, precisions[block.id])
+            reduced = inverse @ right[block.id]
+            on_blocks = {id: inverse @ link for id, link in links.items()}
+            for j, later in enumerate(blocks[:k]):
+                if later.id not in links:
+                    continue
+                right[later.id] = right[later.id] - links[later.id].T @ reduced
+                for other in (b for b in blocks[: j + 1] if b.id in links):
+                    if _affordable(links[later.id], later):
+                        fill = links[later.id].T @ on_blocks[other.id]
+                        left = (
+                            gram[later.id][other.id] - fill if other.id in gram[later.id] else -fill
+                        )
+                        gram[later.id][other.id] = sparse.csr_array(left)
+            solved[block.id] = _Eliminated(
+                information, reduced[:, 0], reduced[:, 1:], on_blocks, inverse
+            )
+        return solved
+
+    def _update_uncertainty(self, solved: dict[int, _Eliminated]) -> None:
+        finest = self.plan.blocks[-1]
+        covariance = solved[finest.id].covariance
+        if sparse.issparse(covariance):
+            for dpar, columns in self.columns[finest.id].items():
+                if len(finest.coefs) == 1:
+                    variance = columns.power(2) @ covariance.data
+                else:
+                    variance = (columns @ covariance).multiply(columns).sum(axis=1)
+                before = self.uncertainty[dpar]
+                self.uncertainty[dpar] = np.where(before > 0, np.sqrt(before * variance), variance)
+
+    def _summary(
+        self,
+        block: Varying,
+        solved: _Eliminated,
+        effects: dict[int, np.ndarray],
+        precision: np.ndarray,
+        draws: Draws,
+    ) -> LevelSummary:
+        """Level by level, a likelihood that gives the same conditional mean at these parameters."""
+        levels, width = block.shape
+        information, mixing, unmix = solved.information, None, None
+        coupled = not sparse.issparse(solved.covariance)
+        if coupled and (
+            block.root is not None or levels <= _LARGEST_ROTATED or block.kind == "smooth"
+        ):
+            # Independent effects stay so under rotation, which can make the likelihood diagonal too.
+            root = np.eye(levels) if block.root is None else block.root
+            dense = information.toarray()
+            mixing = root @ np.linalg.eigh(root.T @ dense[:levels, :levels] @ root)[1]
+            whole = np.kron(np.eye(width), mixing)
+            information, unmix = whole.T @ dense @ whole, np.linalg.inv(whole)
+        blocks = matrices.level_blocks(information, levels)
+        blocks = blocks if width > 1 else np.maximum(blocks, 0)
+        to_score = matrices.from_level_blocks(blocks + precision)
+        to_score = to_score if unmix is None else to_score @ unmix
+        coupling = to_score @ solved.on_coefs
+        neighbours = {id: to_score @ matrix for id, matrix in solved.on_blocks.items()}
+        score = (
+            to_score @ effects[block.id] + coupling @ matrices.location_values(self.parts, draws)[0]
+        )
+        score += sum(matrix @ effects[id] for id, matrix in neighbours.items())
+        per_variance = self._scales_with_sigma(block, draws)
+        factor = float(draws["sigma"][0]) ** 2 if per_variance else 1.0
+        neighbours = {id: matrix * factor for id, matrix in neighbours.items()}
+        return LevelSummary(
+            blocks * factor, score * factor, coupling * factor, neighbours, per_variance, mixing
+        )
+
+    def _scales_with_sigma(self, block: Varying, draws: Draws) -> bool:
+        scales = [p.name for p in self.plan.family.parameters if p.in_response_units]
+        plain = block.dpars == ("mu",) and block.kind != "latent" and "se" not in self.plan.design
+        return plain and scales == ["sigma"] and "sigma" in draws
+
+
+def _level_precision(block: Varying, draws: Draws) -> np.ndarray:
+    """The prior precision of one level's effects. A latent process counts as independent."""
+    inverse = np.linalg.inv(effect_scale(block, draws)[0])
+    return inverse.T @ inverse * (1 - draws["ar"][0, 0] ** 2 if block.kind == "latent" else 1)
+
+
+def _prior_times(block: Varying, precision: np.ndarray, effects: np.ndarray) -> np.ndarray:
+    product = precision @ effects.reshape(len(precision), -1)
+    if block.root is not None:
+        product = linalg.cho_solve((block.root, True), product.T).T
+    return product.ravel()
+
+
+def _inverse(block: Varying, information: Any, precision: np.ndarray) -> Any:
+    """The effects' conditional covariance: sparse if their levels are independent."""
+    levels = len(block.levels)
+    if block.root is None and matrices.keeps_levels_apart(information, levels):
+        total = matrices.level_blocks(information, levels) + precision
+        return matrices.from_level_blocks(
+            1 / total if len(precision) == 1 else np.linalg.inv(total)
+        )
+    between = (
+        np.eye(levels)
+        if block.root is None
+        else linalg.cho_solve((block.root, True), np.eye(levels))
+    )
+    return np.linalg.inv(information.toarray() + np.kron(precision, between))
+
+
+def _affordable(link: Any, block: Varying) -> bool:
+    """Whether to carry a later block's effect on this one's equations, which can fill them in."""
+    return block.size <= _LARGEST_DENSE or np.diff(link.indptr).max() <= len(block.coefs)

@@ -1,0 +1,166 @@
+"""Speed device: for a normal response, integrate effects out and keep only sufficient statistics."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from bayesglm.plan import matrices
+from bayesglm.plan.plan import LevelSummary, Plan
+from bayesglm.plan.summaries import summary_fragments
+from bayesglm.predict.likelihood import parameter_values
+from bayesglm.predict.linear import linear_predictors
+from bayesglm.predict.series import Lags, standardised
+from bayesglm.spec import Draws, Varying
+from bayesglm.stan import series
+from bayesglm.stan.likelihood import variables
+from bayesglm.stan.predictors import block_context
+from bayesglm.stan.program import Fragment
+
+_MOST_CELLS = 50_000_000
+
+
+def integrate(plan: Plan) -> Plan:
+    """Integrate the largest grouping factor out, and reduce the rows to their R factor.
+
+    Normal effects under a normal likelihood have a closed-form integral, and are drawn afterwards
+    from their exact conditional. A sum of squares is the same after any rotation of the rows.
+    """
+    spec, design = plan.spec, plan.design
+    linear = plan.family.is_normal and spec.link_name == "identity"
+    if not linear or spec.prior_only or "cens" in design or "lb" in design:
+        return plan
+    if block := next((b for b in reversed(plan.blocks) if _integrable(plan, b)), None):
+        note = f"The effects of {block.name} are integrated out, and drawn afterwards."
+        others = tuple(other for other in plan.blocks if other is not block)
+        plan = plan.noting(note, blocks=(*others, block), integrated=block)
+    if spec.autocorrelation or "se" in design or "sigma" in {**spec.predictors, **spec.fixed}:
+        return plan
+    weights = design.columns.get("weights", np.ones(len(design)))
+    y = design["y"] - design.columns.get("offset", 0.0)
+    fixed = matrices.location_matrix(matrices.location_parts(spec, design), "mu", len(design))
+    others = {other.id: matrices.block_matrix(other, design, "mu") for other in plan.sampled}
+    if block:
+        own = matrices.block_matrix(block, design, "mu")
+        weighted = matrices.scale_rows(own, weights).T
+        information = matrices.level_blocks((weighted @ own).tocsr(), len(block.levels))
+        neighbours = {id: (weighted @ other).tocsr() for id, other in others.items()}
+        summary = LevelSummary(information, weighted @ y, weighted @ fixed, neighbours, True)
+        plan = replace(plan, summaries={block.id: summary})
+    return _compress(plan, fixed, others, y, weights)
+
+
+def _integrable(plan: Plan, block: Varying) -> bool:
+    if block.kind != "group" or block.root is not None or block.dpars != ("mu",):
+        return False
+    if plan.spec.autocorrelation is None:
+        return True
+    # Levels stay independent only if no series runs through two of them.
+    level, previous = plan.design[f"level_{block.id}"], Lags.of(plan.design).previous
+    return bool(np.all((previous < 0) | (level == level[previous])))
+
+
+def _compress(
+    plan: Plan, fixed: np.ndarray, others: dict[int, Any], y: np.ndarray, weights: np.ndarray
+) -> Plan:
+    rows = len(y)
+    width = fixed.shape[1] + sum(other.shape[1] for other in others.values())
+    if others and (width**2 > 4 * rows * (fixed.shape[1] + 4) or rows * width > _MOST_CELLS):
+        return plan
+    parts = {"coefs": fixed} | {f"r_{id}": other.toarray() for id, other in others.items()}
+    whole = np.column_stack([*parts.values(), y]) * np.sqrt(weights)[:, None]
+    factor = np.linalg.qr(whole, mode="r")
+    *split, last = np.split(factor, np.cumsum([part.shape[1] for part in parts.values()]), axis=1)
+    compressed = {name: part for name, part in zip(parts, split, strict=True) if part.size}
+    note = "The likelihood uses sufficient statistics, so its cost does not grow with the rows."
+    return plan.noting(note, compressed=compressed | {"y": last[:, 0], "N": weights.sum()})
+
+
+def compressed_likelihood(plan: Plan) -> Fragment:
+    assert plan.compressed
+    parts = {name: v for name, v in plan.compressed.items() if name not in ("y", "N")}
+    blocks = {f"r_{block.id}": block for block in plan.sampled}
+    sizes = {
+        n: "C" if n == "coefs" else f"{len(blocks[n].coefs)} * J_{blocks[n].id}" for n in parts
+    }
+    context = {
+        "response": plan.spec.formula.response,
+        "parts": {name: size.removeprefix("1 * ") for name, size in sizes.items()},
+        "fitted": "".join(f" - X_{n} * {n if n == 'coefs' else f'to_vector({n})'}" for n in parts),
+    }
+    y = plan.compressed["y"]
+    data = {"N": float(plan.compressed["N"]), "R": len(y), "y": y}
+    return Fragment("normal_summary", context, data | {f"X_{n}": v for n, v in parts.items()})
+
+
+def row_likelihood(plan: Plan) -> Iterator[Fragment]:
+    """The normal likelihood without the integrated effects, and their summary if it is not data."""
+    spec, design, block = plan.spec, plan.design, plan.integrated
+    assert block
+    structure, sigma, weighted = (
+        spec.autocorrelation,
+        variables(spec, design)["sigma"],
+        "weights" in design,
+    )
+
+    def scaled(text: str) -> str:
+        return "sqrt(weights) .* " * weighted + series.standardised(structure, text, sigma.name)
+
+    data = {}
+    if block.id not in plan.summaries:
+        data = {f"Z_{block.id}_{m}": z for m, z in enumerate(design[f"Z_{block.id}"].T, 1)}
+    context = block_context(block) | {
+        "locals": sigma.needs,
+        "residual": scaled("y - eta"),
+        "log_scale": series.log_scale(structure, sigma.name, sigma.by_row, weighted),
+        "count": "sum(weights)" if weighted else "N",
+        "columns": [scaled(name) for name in data],
+    }
+    if data:
+        sums = _level_sums(plan, block)
+        data |= {"by_level": sums.indices + 1, "level_start": sums.indptr + 1}
+    if structure:
+        yield from series.series(structure, design)
+    yield Fragment("normal_rows", context, data)
+
+
+def integrated_fragments(plan: Plan) -> Iterator[Fragment]:
+    block = plan.integrated
+    assert block
+    context = {"score": f"score_{block.id}", "information": f"information_{block.id}"}
+    if block.id in plan.summaries:
+        fragment, context = summary_fragments(plan, block)
+        yield fragment
+    if len(block.coefs) > 1:
+        yield Fragment("functions/level_algebra")
+    yield Fragment("integrated_effects", block_context(block) | context)
+
+
+def _level_sums(plan: Plan, block: Varying) -> Any:
+    level = plan.design[f"level_{block.id}"]
+    entries = np.ones(len(level)), (level, np.arange(len(level)))
+    return sparse.csr_array(entries, shape=(len(block.levels), len(level)))
+
+
+def summary_from_rows(plan: Plan, draws: Draws) -> tuple[np.ndarray, np.ndarray]:
+    """Each draw's information and score for the integrated block, where they depend on the draw."""
+    spec, design, block = plan.spec, plan.design, plan.integrated
+    assert block
+    etas = linear_predictors(spec, design, draws, without=[block.id])
+    sigma = parameter_values(spec, design, draws, etas)["sigma"]
+    lags = Lags.of(design) if spec.autocorrelation else None
+
+    def scaled(values: np.ndarray) -> np.ndarray:
+        if spec.autocorrelation and lags:
+            return standardised(spec.autocorrelation, lags, draws, values, sigma)[0]
+        return np.broadcast_to(
+            np.sqrt(design.columns.get("weights", 1.0)) * values / sigma, etas["mu"].shape
+        )
+
+    sums = _level_sums(plan, block).T
+    residual = scaled(design["y"] - etas["mu"])
+    columns = [scaled(column[None]) for column in design[f"Z_{block.id}"].T]
+    information = np.stack([np.stack([(a * b) @ sums for a in columns], -1) for b in columns], -1)
+    return information, np.stack([(a * residual) @ sums for a in columns], -1)

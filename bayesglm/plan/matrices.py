@@ -1,0 +1,74 @@
+"""The sparse algebra of varying blocks. Their vectors run over levels within each coefficient."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from bayesglm.predict.linear import FixedPart, coefficients, fixed_parts
+from bayesglm.spec import Design, Draws, Spec, Varying
+
+
+def block_matrix(block: Varying, design: Design, dpar: str) -> Any:
+    """The sparse matrix that takes the block's effects to `dpar`'s linear predictor."""
+    columns = design[f"Z_{block.id}"]
+    if block.kind == "smooth":
+        return sparse.csr_array(columns)
+    own = np.array([m for m, coef in enumerate(block.coefs) if coef.dpar == dpar])
+    where = design[f"level_{block.id}"][:, None] + len(block.levels) * own
+    starts = np.arange(0, where.size + 1, len(own))
+    parts = columns[:, own].ravel(), where.ravel(), starts
+    return sparse.csr_array(parts, shape=(len(design), block.size))
+
+
+def scale_rows(matrix: Any, weights: np.ndarray) -> Any:
+    values = matrix.data * np.repeat(weights, np.diff(matrix.indptr))
+    return sparse.csr_array((values, matrix.indices, matrix.indptr), shape=matrix.shape)
+
+
+def level_blocks(matrix: Any, levels: int) -> np.ndarray:
+    """The entries of a symmetric matrix that lie within a level: (level, coef, coef)."""
+    width = matrix.shape[0] // levels
+    blocks = np.empty((levels, width, width))
+    for shift in range(width):
+        for m, values in enumerate(matrix.diagonal(shift * levels).reshape(-1, levels)):
+            blocks[:, m, m + shift] = blocks[:, m + shift, m] = values
+    return blocks
+
+
+def from_level_blocks(blocks: np.ndarray) -> Any:
+    levels, width, _ = blocks.shape
+    where = np.tile(np.arange(levels)[:, None] + levels * np.arange(width), (width, 1))
+    parts = blocks.swapaxes(0, 1).ravel(), where.ravel(), np.arange(0, where.size + 1, width)
+    return sparse.csr_array(parts, shape=(levels * width,) * 2)
+
+
+def keeps_levels_apart(matrix: Any, levels: int) -> bool:
+    rows = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+    return bool(np.all(rows % levels == matrix.indices % levels))
+
+
+def flat(effects: np.ndarray) -> np.ndarray:
+    """(draw, level, coef) as (draw, level within coef)."""
+    return effects.swapaxes(1, 2).reshape(len(effects), -1)
+
+
+def location_parts(spec: Spec, design: Design) -> list[FixedPart]:
+    """The coefficients that varying effects trade off against, with their columns."""
+    parts = list(fixed_parts(spec, design))
+    if spec.family.thresholds:
+        # Raising every threshold lowers the predictor, and the central ones matter most.
+        counts = np.bincount(design["y"].astype(int), minlength=len(spec.levels) + 1)[1:] + 0.5
+        below = counts.cumsum()[:-1] / counts.sum()
+        weights = below * (1 - below) / np.sum(below * (1 - below))
+        parts.append(FixedPart("mu", "thresholds", np.tile(-weights, (len(design), 1))))
+    return parts
+
+
+def location_matrix(parts: list[FixedPart], dpar: str, rows: int) -> np.ndarray:
+    return np.hstack([np.empty((rows, 0)), *(p.matrix * (p.dpar == dpar) for p in parts)])
+
+
+def location_values(parts: list[FixedPart], draws: Draws) -> np.ndarray:
+    size = len(next(iter(draws.values())))
+    return np.hstack([np.empty((size, 0)), *(coefficients(draws, part.name) for part in parts)])

@@ -1,0 +1,158 @@
+"""Speed device: a quick fit that whitens the parameters.
+
+The pilot climbs the planned program's own log density, so it knows every prior and family without
+a second copy of them. The map that it sets is invertible, the priors stay on the original
+parameters, and the program adds the Jacobian.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayesglm.engines.stanli import log_density
+from bayesglm.errors import EngineError
+from bayesglm.plan.condition import Conditioner
+from bayesglm.plan.mode import Objective, PilotFailed, curvature, find_mode
+from bayesglm.plan.plan import Plan, Whitening
+from bayesglm.plan.recover import recover
+from bayesglm.plan.render import render
+from bayesglm.spec import Draws
+
+_MOST_ROUNDS = 6
+_MOST_PARAMETERS = 2000
+# A variance that is known to within this sd of its log changes nothing worth following.
+_SETTLED = 0.1
+
+
+def pilot(plan: Plan) -> Plan:
+    """Whiten the parameters and, in turn with that, condition the varying effects."""
+    if not 0 < plan.layout.size <= _MOST_PARAMETERS:
+        raise PilotFailed(f"it takes 1 to {_MOST_PARAMETERS} parameters")
+    try:
+        with np.errstate(all="ignore"):
+            plan = _fit(plan)
+    except (np.linalg.LinAlgError, EngineError) as error:
+        raise PilotFailed(str(error)) from error
+    if conditioned := [block.name for block in plan.sampled if block.id in plan.summaries]:
+        note = f"The effects of {', '.join(conditioned)} are sampled around their conditional mean."
+        plan = plan.noting(note)
+    return plan.noting("The parameters are whitened by a pilot fit.")
+
+
+def _fit(plan: Plan) -> Plan:
+    layout = plan.layout
+    conditioner = Conditioner(plan) if plan.sampled and not plan.spec.prior_only else None
+    centre, root = layout.start(), starting_root(plan)
+    for round in range(_MOST_ROUNDS):
+        plan = replace(plan, whitening=_whitening(plan, centre, root))
+        if conditioner:
+            plan = replace(plan, summaries=conditioner.condition(_at_centre(plan)).summaries)
+        objective, before = _objective(plan), centre
+        rough = conditioner is not None and round == 0
+        centre, root = find_mode(objective, centre, root, layout.hypers, 5 if rough else 0.5)
+        if not conditioner or (
+            not rough and np.abs(np.linalg.solve(root, centre - before)).max() < 1.5
+        ):
+            break
+    return replace(plan, whitening=_with_stretch(plan, objective, centre, root))
+
+
+def starting_root(plan: Plan) -> np.ndarray:
+    """A guess at the posterior's scale, from the number of rows and the predictors alone."""
+    rows = 1 if plan.spec.prior_only else len(plan.design)
+    root = np.eye(plan.layout.size) * min(0.3, rows**-0.5)
+    for piece, at in plan.layout.slices.items():
+        name, units = piece.unknown.name, np.array([slot.unit for slot in piece.slots])
+        if piece.bounds or not piece.unknown.is_location:
+            continue
+        root[at, at] *= units
+        if name.partition("_")[0] == "b" and not plan.spec.prior_only:
+            columns = plan.design["X" + name[1:]][:, piece.positions] * units
+            unit = plan.spec.predictors[name[2:] or "mu"].unit
+            sample = columns[:: max(1, rows // 5000)]
+            stacked = np.vstack(
+                [sample * np.sqrt(rows / len(sample)) / unit, 3 * np.eye(len(units))]
+            )
+            root[at, at] = units[:, None] * np.linalg.inv(np.linalg.qr(stacked, mode="r"))
+    return root
+
+
+def _variances(plan: Plan) -> list[tuple[int, float]]:
+    """Where each variance-like parameter is among the free ones, and the power that makes it one."""
+    if plan.layout.hypers == plan.layout.size:
+        return []
+    return [
+        (k, piece.unknown.variance_power)
+        for piece, at in plan.layout.slices.items()
+        for k in range(at.start, at.stop)
+        if piece.unknown.variance_power
+    ]
+
+
+def _whitening(plan: Plan, centre: np.ndarray, root: np.ndarray) -> Whitening:
+    log_ratio = np.array([power * root[k] for k, power in _variances(plan)]).reshape(
+        -1, len(centre)
+    )
+    return Whitening(centre, root, log_ratio, np.zeros(log_ratio.T.shape))
+
+
+def _at_centre(plan: Plan) -> Draws:
+    raw = {f"z_{block.id}": np.zeros((1, block.size)) for block in plan.blocks}
+    return recover(plan, raw | {"q": np.zeros((1, plan.layout.size))}, np.random.default_rng(0))
+
+
+def _objective(plan: Plan) -> Objective:
+    """The log density of the free parameters, with the effects roughly averaged out.
+
+    Averaging over effects at +1 and -1 conditional sds is exact for their variances.
+    """
+    assert plan.whitening
+    centre, inverse, size = (
+        plan.whitening.centre,
+        np.linalg.inv(plan.whitening.root),
+        plan.layout.size,
+    )
+    density = log_density(render(plan))
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], sum(block.size for block in plan.sampled))
+    points = [np.r_[centre, sign * signs] for sign in ((1, -1) if len(signs) else (1,))]
+
+    def objective(free: np.ndarray) -> tuple[float, np.ndarray]:
+        total, gradient, q = 0.0, np.zeros(size), inverse @ (free - centre)
+        for point in points:
+            point[:size] = q
+            value, slope = density(point)
+            total, gradient = total + value, gradient + slope[:size]
+        return total / len(points), gradient @ inverse / len(points)
+
+    return objective
+
+
+def _with_stretch(
+    plan: Plan, objective: Objective, centre: np.ndarray, root: np.ndarray
+) -> Whitening:
+    """Let the coefficients' scale follow the variances, which removes the funnel between them.
+
+    Their covariance is close to linear in the variances, so doubling one shows its share.
+    """
+    whitening, hypers = _whitening(plan, centre, root), plan.layout.hypers
+    loose = np.flatnonzero(np.linalg.norm(whitening.log_ratio, axis=1) > _SETTLED)
+    if not len(loose):
+        return whitening
+    basis, variances = root[:, hypers:], _variances(plan)
+    base, parts = np.linalg.inv(curvature(objective, centre, basis)), []
+    for k, power in (variances[v] for v in loose):
+        doubled = centre + np.log(2) / power * (np.arange(len(centre)) == k)
+        parts.append(np.linalg.inv(curvature(objective, doubled, basis)) - base)
+    # In a balanced design one rotation makes all the parts diagonal, and any mix of them finds it.
+    rotation = np.linalg.eigh(np.tensordot(0.7 ** np.arange(len(parts)), parts, 1))[1]
+    shares = np.einsum("ia,kij,ja->ak", rotation, np.array(parts), rotation).clip(0, 1)
+    share = whitening.share.copy()
+    share[hypers:, loose] = shares / np.maximum(shares.sum(axis=1, keepdims=True) / 0.99, 1)
+    # The stretch's Jacobian moves the variances' peak, as REML does.
+    shift = np.clip(share.sum(axis=0) @ whitening.log_ratio / 2, -10, 10)
+    shift /= max(1, np.abs(whitening.log_ratio @ shift).max())
+    growth = np.exp(whitening.log_ratio @ shift)
+    variance = 1 - share.sum(axis=1) + share @ growth
+    root = np.hstack([root[:, :hypers], basis @ rotation])
+    share = share * growth / variance[:, None]
+    return Whitening(centre + root @ shift, root * np.sqrt(variance), whitening.log_ratio, share)

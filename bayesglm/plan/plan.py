@@ -1,0 +1,99 @@
+"""The records of a plan."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from bayesglm.families.family import Family
+from bayesglm.spec import Design, Spec, Varying
+from bayesglm.stan.pieces import Layout
+
+
+@dataclass(frozen=True, eq=False)
+class Whitening:
+    """free = centre + root (stretch * q), where stretch^2 = steady + share exp(log_ratio q).
+
+    Variances stretch only the coefficients, and do not depend on them, so the Jacobian is
+    triangular.
+    """
+
+    centre: np.ndarray
+    root: np.ndarray
+    log_ratio: np.ndarray
+    share: np.ndarray
+
+    @property
+    def steady(self) -> np.ndarray:
+        return 1 - self.share.sum(axis=1)
+
+    def free(self, q: np.ndarray) -> np.ndarray:
+        stretch = np.sqrt(self.steady + np.exp(q @ self.log_ratio.T) @ self.share.T)
+        return self.centre + (stretch * q) @ self.root.T
+
+
+@dataclass(frozen=True, eq=False)
+class LevelSummary:
+    """A normal likelihood for a block's effects, one level at a time.
+
+    Given the coefficients and the effects `r` of earlier blocks, its log is
+    u' (score - coupling coefs - sum(neighbours[id] r[id])) - u' information u / 2.
+    Vectors run over levels within each coefficient. With `per_variance`, all of it is divided by
+    sigma^2. With `mixing`, the effects are `mixing` u.
+    """
+
+    information: np.ndarray
+    score: np.ndarray
+    coupling: np.ndarray
+    neighbours: Mapping[int, Any]
+    per_variance: bool
+    mixing: np.ndarray | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """A way to compute `spec`'s posterior.
+
+    Attributes
+    ----------
+    design, family
+        The rows that Stan sees, and their family. Collapsing rows can change both.
+    blocks
+        The varying blocks, each conditioned on those before it.
+    summaries
+        By block id. A sampled block that has none is non-centred.
+    integrated
+        The block, always the last, whose effects Stan does not sample.
+    compressed
+        A normal model's rows reduced to their R factor: `y`, and the columns of each variable.
+    normalised
+        Whether the likelihood keeps its constants.
+    notes
+        A sentence on each device used.
+    """
+
+    spec: Spec
+    design: Design
+    family: Family
+    layout: Layout
+    blocks: tuple[Varying, ...]
+    whitening: Whitening | None = None
+    summaries: Mapping[int, LevelSummary] = field(default_factory=dict)
+    integrated: Varying | None = None
+    compressed: Mapping[str, np.ndarray] | None = None
+    normalised: bool = False
+    notes: tuple[str, ...] = ()
+
+    @property
+    def sampled(self) -> list[Varying]:
+        return [block for block in self.blocks if block is not self.integrated]
+
+    def noting(self, note: str, **changes: Any) -> "Plan":
+        return replace(self, notes=(*self.notes, note), **changes)
+
+
+def textbook(spec: Spec, design: Design) -> Plan:
+    # Small blocks first: a coarse factor is then conditioned on before the finer ones in it.
+    blocks = sorted(spec.varying, key=lambda block: (block.kind == "latent", block.size))
+    return Plan(spec, design, spec.family, Layout(spec), tuple(blocks))

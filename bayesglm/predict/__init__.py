@@ -1,0 +1,1 @@
+"""From draws and rows to predictors, means, simulations and log-likelihoods, all in NumPy."""

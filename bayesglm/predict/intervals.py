@@ -1,0 +1,55 @@
+"""Summaries of draws: the mean, the sd and an interval."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesglm.errors import BayesGLMError
+
+COLUMNS = ("mean", "sd", "lower", "upper")
+
+
+def check_interval(prob: float, interval: str = "eti") -> None:
+    if not (isinstance(prob, Real) and 0 < prob < 1):
+        raise BayesGLMError(f"prob must be between 0 and 1, such as 0.95, not {prob!r}.")
+    if interval not in ("eti", "hdi"):
+        raise BayesGLMError(
+            f"interval is 'eti' (equal-tailed) or 'hdi' (highest-density), not {interval!r}."
+        )
+
+
+def describe(
+    values: np.ndarray, prob: float = 0.95, interval: str = "eti", robust: bool = False
+) -> np.ndarray:
+    """`COLUMNS` for each column of (draw, variable). `robust` gives the median and scaled MAD."""
+    check_interval(prob, interval)
+    # Sorting along contiguous rows is several times quicker than np.quantile's partition.
+    ordered = np.array(values.T, dtype=float, order="C")
+    ordered.sort(axis=1)
+
+    def quantile(p: float) -> np.ndarray:
+        at = p * (len(values) - 1)
+        low, high = ordered[:, int(np.floor(at))], ordered[:, int(np.ceil(at))]
+        return low + (at % 1) * (high - low)
+
+    if robust:
+        centre = quantile(0.5)
+        spread = 1.4826 * np.median(np.abs(ordered - centre[:, None]), axis=1)
+    else:
+        centre, spread = ordered.mean(axis=1), ordered.std(axis=1, ddof=min(1, len(values) - 1))
+    if interval == "eti" or not ordered.size:
+        return np.c_[centre, spread, quantile((1 - prob) / 2), quantile((1 + prob) / 2)]
+    from arviz_stats.base import array_stats
+
+    return np.c_[centre, spread, array_stats.hdi(ordered, prob)]
+
+
+def table(
+    values: np.ndarray, index: Any, prob: float = 0.95, interval: str = "eti", robust: bool = False
+) -> pd.DataFrame:
+    columns = ("median", "mad", *COLUMNS[2:]) if robust else COLUMNS
+    return pd.DataFrame(
+        describe(values, prob, interval, robust), index=index, columns=list(columns)
+    )
