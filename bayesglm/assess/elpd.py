@@ -1,0 +1,87 @@
+"""Estimates of the expected log predictive density, as ArviZ's records with notes added."""
+
+import textwrap
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from arviz_stats.utils import ELPDData, ELPDDataLOO, ELPDDataLOOKFold
+from scipy import special
+
+from bayesglm.spec import Posterior
+
+
+class _Noted:
+    notes: tuple[str, ...]
+
+    def __str__(self) -> str:
+        figures = super().__str__().rstrip()
+        return "\n\n".join([figures, *(textwrap.fill(note, 88) for note in self.notes)])
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class Loo(_Noted, ELPDDataLOO):
+    """Leave-one-out cross-validation. A row that was refitted has a `pareto_k` of 0."""
+
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class Waic(_Noted, ELPDData):
+    """The widely applicable information criterion."""
+
+    _kind: ClassVar[str] = "waic"
+    notes: tuple[str, ...] = ()
+
+    @property
+    def waic(self) -> float:
+        """On the deviance scale, where lower is better."""
+        return -2 * self.elpd
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class KFold(_Noted, ELPDDataLOOKFold):
+    """K-fold cross-validation.
+
+    Attributes
+    ----------
+    folds
+        Each row's fold, under the data's index. `kfold(folds=...)` takes it.
+    predictions
+        Each row's `observed` response and `predicted` mean, from the fit that did not see it. For
+        a response with categories, a column of probabilities for each stands in for the mean.
+    rmse
+        For each fold, the root mean squared error on its `train` rows and its `test` rows.
+    """
+
+    folds: pd.Series
+    predictions: pd.DataFrame
+    rmse: pd.DataFrame | None
+    notes: tuple[str, ...] = ()
+
+
+def by_row(values: np.ndarray, posterior: Posterior, name: str) -> xr.DataArray:
+    labels = posterior.design.index.to_flat_index().rename("row")
+    return xr.DataArray(values, coords=[labels], name=name)
+
+
+def totals(elpd: np.ndarray, p: np.ndarray, posterior: Posterior) -> dict[str, Any]:
+    """The fields that every estimate has, from its pointwise values."""
+    with np.errstate(invalid="ignore"):
+        se = np.sqrt(len(elpd) * elpd.var(ddof=1)) if len(elpd) > 1 else np.nan
+    return {
+        "elpd": float(elpd.sum()),
+        "se": float(se),
+        "p": float(p.sum()),
+        "n_samples": posterior.size,
+        "n_data_points": len(elpd),
+        "scale": "log",
+        "elpd_i": by_row(elpd, posterior, "elpd_i"),
+    }
+
+
+def log_mean(log_lik: np.ndarray) -> np.ndarray:
+    """Each row's log predictive density, from (draw, row)."""
+    return special.logsumexp(log_lik, axis=0) - np.log(len(log_lik))

@@ -1,0 +1,101 @@
+"""Varying effects that a left-out row alone could tell us about, and their integral."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from bayesglm.assess.neighbours import Neighbours
+from bayesglm.assess.quadrature import normal_expectation
+from bayesglm.predict.likelihood import parameter_values, row_log_lik
+from bayesglm.predict.linear import effect_scale
+from bayesglm.spec import Design, Draws, Spec, Varying
+
+_OF_THE_RESPONSE = ("y", "trials", "weights", "se", "rate", "cens", "y2", "lb", "ub")
+
+
+@dataclass(frozen=True, eq=False)
+class UnseenEffects:
+    """A block on one parameter, and the rows whose level has no other row in the training set."""
+
+    block: Varying
+    rows: np.ndarray
+
+    @cached_property
+    def _precision(self) -> np.ndarray:
+        assert self.block.root is not None
+        inverse = np.linalg.inv(self.block.root)
+        return inverse.T @ inverse
+
+    @cached_property
+    def _neighbours(self) -> Neighbours:
+        gaps = self.block.gaps
+        return Neighbours.of(np.cumsum(gaps == 0), gaps.cumsum(), gaps >= 0, True, True)
+
+    def prior(self, design: Design, draws: Draws) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and variance of what the block adds to each row, given its other levels."""
+        id, effects = self.block.id, draws[f"r_{self.block.id}"]
+        levels, columns = design[f"level_{id}"], design[f"Z_{id}"]
+        variance = np.square(columns @ effect_scale(self.block, draws)).sum(axis=-1)
+        if self.block.kind == "latent":
+            near = self._neighbours.take(levels)
+            mean, spread = near.condition(draws["ar"], *(effects[:, at, 0] for at in near.rows))
+            return mean, variance * spread**2
+        if self.block.root is None:
+            return np.zeros_like(variance), variance
+        own = self._precision[levels, levels]
+        means = effects[:, levels] - (self._precision[levels] / own[:, None]) @ effects
+        return (means * columns).sum(axis=-1), variance / own
+
+
+def unseen_effects(spec: Spec, design: Design, training: np.ndarray) -> tuple[UnseenEffects, ...]:
+    """The effects to integrate out of each row, when it is scored without itself in `training`.
+
+    Effects on one parameter add up to one normal term. Those on any other parameter keep their
+    draws, which is as valid and only noisier.
+    """
+    found = []
+    for block in spec.varying:
+        if block.kind != "smooth" and len(block.dpars) == 1 and not spec.autocorrelation:
+            levels = design[f"level_{block.id}"]
+            others = np.bincount(levels, training, len(block.levels))[levels] - training
+            if (others == 0).any():
+                found.append(UnseenEffects(block, others == 0))
+    return tuple(one for one in found if one.block.dpars == found[0].block.dpars)
+
+
+def integrated_log_lik(
+    spec: Spec, design: Design, draws: Draws, etas: Draws, dpar: str, sd: np.ndarray
+) -> np.ndarray:
+    """Each row's log-likelihood, averaged over a normal term of this `sd` in `dpar`'s predictor."""
+    size, count = sd.shape
+    names = [p.name for p in spec.family.parameters] + ["thresholds"]
+    shared = {name: draws[name] for name in names if name in draws}
+    columns = {name: design[name] for name in _OF_THE_RESPONSE if name in design}
+    no_labels = pd.RangeIndex(0)
+
+    def integrate(which: np.ndarray, centre: np.ndarray, scale: np.ndarray) -> np.ndarray:
+        """For some draws, with each pair of a draw and a row laid out as a draw of its own."""
+        draw, row = np.repeat(which, count), np.tile(np.arange(count), len(which))
+        flat = {name: eta[which].reshape(-1, 1) for name, eta in etas.items()}
+        spread = sd[which].ravel()
+
+        def log_f(z: np.ndarray, at: np.ndarray | slice) -> np.ndarray:
+            pairs = Design(no_labels, {name: x[row[at], None] for name, x in columns.items()})
+            moved = {name: eta[at] for name, eta in flat.items()}
+            moved[dpar] = moved[dpar] + (z * spread[at])[..., None]
+            some = {name: values[draw[at]] for name, values in shared.items()}
+            values = parameter_values(spec, pairs, some, moved)
+            return row_log_lik(spec.family, pairs, values)[..., 0]
+
+        return np.reshape(normal_expectation(log_f, centre.ravel(), scale.ravel()), (3, -1, count))
+
+    # One typical draw gives a normal likeness of each row's likelihood, to start the others from.
+    pilot = np.argsort(sd.sum(axis=1))[[size // 2]]
+    _, centre, scale = integrate(pilot, np.zeros(count), np.ones(count))
+    unit = np.where(sd[pilot] > 0, sd[pilot], 1.0)
+    information, ratio = np.maximum(scale**-2 - 1, 0), sd / unit
+    score = centre * (1 + information) - information * (etas[dpar] - etas[dpar][pilot]) / unit
+    variance = 1 / (1 + information * ratio**2)
+    return integrate(np.arange(size), variance * ratio * score, np.sqrt(variance))[0]
