@@ -1,8 +1,7 @@
-"""Speed device: a quick fit that whitens the parameters.
+"""The pilot: a quick fit that sets the whitening and the effects' conditionals.
 
 The pilot climbs the planned program's own log density, so it knows every prior and family without
-a second copy of them. The map that it sets is invertible, the priors stay on the original
-parameters, and the program adds the Jacobian.
+a second copy of them. A poor pilot costs speed and never correctness.
 """
 
 from dataclasses import replace
@@ -12,16 +11,15 @@ import numpy as np
 from bayesglm.engines.stanli import log_density
 from bayesglm.errors import EngineError
 from bayesglm.plan.condition import Conditioner
-from bayesglm.plan.mode import Objective, PilotFailed, curvature, find_mode
-from bayesglm.plan.plan import Plan, Whitening
+from bayesglm.plan.mode import Objective, PilotFailed, find_mode
+from bayesglm.plan.plan import Plan
 from bayesglm.plan.recover import recover
 from bayesglm.plan.render import render
+from bayesglm.plan.whitening import Whitening, refine
 from bayesglm.spec import Draws
 
 _MOST_ROUNDS = 6
 _MOST_PARAMETERS = 2000
-# A variance that is known to within this sd of its log changes nothing worth following.
-_SETTLED = 0.1
 
 
 def pilot(plan: Plan) -> Plan:
@@ -44,7 +42,7 @@ def _fit(plan: Plan) -> Plan:
     conditioner = Conditioner(plan) if plan.sampled and not plan.spec.prior_only else None
     centre, root = layout.start(), starting_root(plan)
     for round in range(_MOST_ROUNDS):
-        plan = replace(plan, whitening=_whitening(plan, centre, root))
+        plan = replace(plan, whitening=Whitening.linear(layout, centre, root))
         if conditioner:
             plan = replace(plan, summaries=conditioner.condition(_at_centre(plan)).summaries)
         objective, before = _objective(plan), centre
@@ -54,7 +52,7 @@ def _fit(plan: Plan) -> Plan:
             not rough and np.abs(np.linalg.solve(root, centre - before)).max() < 1.5
         ):
             break
-    return replace(plan, whitening=_with_stretch(plan, objective, centre, root))
+    return replace(plan, whitening=refine(Whitening.linear(layout, centre, root), objective))
 
 
 def starting_root(plan: Plan) -> np.ndarray:
@@ -75,25 +73,6 @@ def starting_root(plan: Plan) -> np.ndarray:
             )
             root[at, at] = units[:, None] * np.linalg.inv(np.linalg.qr(stacked, mode="r"))
     return root
-
-
-def _variances(plan: Plan) -> list[tuple[int, float]]:
-    """Where each variance-like parameter is among the free ones, and the power that makes it one."""
-    if plan.layout.hypers == plan.layout.size:
-        return []
-    return [
-        (k, piece.unknown.variance_power)
-        for piece, at in plan.layout.slices.items()
-        for k in range(at.start, at.stop)
-        if piece.unknown.variance_power
-    ]
-
-
-def _whitening(plan: Plan, centre: np.ndarray, root: np.ndarray) -> Whitening:
-    log_ratio = np.array([power * root[k] for k, power in _variances(plan)]).reshape(
-        -1, len(centre)
-    )
-    return Whitening(centre, root, log_ratio, np.zeros(log_ratio.T.shape))
 
 
 def _at_centre(plan: Plan) -> Draws:
@@ -125,34 +104,3 @@ def _objective(plan: Plan) -> Objective:
         return total / len(points), gradient @ inverse / len(points)
 
     return objective
-
-
-def _with_stretch(
-    plan: Plan, objective: Objective, centre: np.ndarray, root: np.ndarray
-) -> Whitening:
-    """Let the coefficients' scale follow the variances, which removes the funnel between them.
-
-    Their covariance is close to linear in the variances, so doubling one shows its share.
-    """
-    whitening, hypers = _whitening(plan, centre, root), plan.layout.hypers
-    loose = np.flatnonzero(np.linalg.norm(whitening.log_ratio, axis=1) > _SETTLED)
-    if not len(loose):
-        return whitening
-    basis, variances = root[:, hypers:], _variances(plan)
-    base, parts = np.linalg.inv(curvature(objective, centre, basis)), []
-    for k, power in (variances[v] for v in loose):
-        doubled = centre + np.log(2) / power * (np.arange(len(centre)) == k)
-        parts.append(np.linalg.inv(curvature(objective, doubled, basis)) - base)
-    # In a balanced design one rotation makes all the parts diagonal, and any mix of them finds it.
-    rotation = np.linalg.eigh(np.tensordot(0.7 ** np.arange(len(parts)), parts, 1))[1]
-    shares = np.einsum("ia,kij,ja->ak", rotation, np.array(parts), rotation).clip(0, 1)
-    share = whitening.share.copy()
-    share[hypers:, loose] = shares / np.maximum(shares.sum(axis=1, keepdims=True) / 0.99, 1)
-    # The stretch's Jacobian moves the variances' peak, as REML does.
-    shift = np.clip(share.sum(axis=0) @ whitening.log_ratio / 2, -10, 10)
-    shift /= max(1, np.abs(whitening.log_ratio @ shift).max())
-    growth = np.exp(whitening.log_ratio @ shift)
-    variance = 1 - share.sum(axis=1) + share @ growth
-    root = np.hstack([root[:, :hypers], basis @ rotation])
-    share = share * growth / variance[:, None]
-    return Whitening(centre + root @ shift, root * np.sqrt(variance), whitening.log_ratio, share)

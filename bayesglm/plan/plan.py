@@ -7,30 +7,9 @@ from typing import Any
 import numpy as np
 
 from bayesglm.families.family import Family
+from bayesglm.plan.whitening import Whitening
 from bayesglm.spec import Design, Spec, Varying
 from bayesglm.stan.pieces import Layout
-
-
-@dataclass(frozen=True, eq=False)
-class Whitening:
-    """free = centre + root (stretch * q), where stretch^2 = steady + share exp(log_ratio q).
-
-    Variances stretch only the coefficients, and do not depend on them, so the Jacobian is
-    triangular.
-    """
-
-    centre: np.ndarray
-    root: np.ndarray
-    log_ratio: np.ndarray
-    share: np.ndarray
-
-    @property
-    def steady(self) -> np.ndarray:
-        return 1 - self.share.sum(axis=1)
-
-    def free(self, q: np.ndarray) -> np.ndarray:
-        stretch = np.sqrt(self.steady + np.exp(q @ self.log_ratio.T) @ self.share.T)
-        return self.centre + (stretch * q) @ self.root.T
 
 
 @dataclass(frozen=True, eq=False)

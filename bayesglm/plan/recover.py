@@ -35,7 +35,9 @@ def recover(plan: Plan, raw: Mapping[str, np.ndarray], rng: np.random.Generator)
         by_row = block is plan.integrated and block.id not in plan.summaries
         step = max(_CHUNK // (len(plan.design) if by_row else block.size), 1)
         step = (
-            max(step, 256) if block.kind == "latent" or (by_row and len(plan.design) < 4000) else step
+            max(step, 256)
+            if block.kind == "latent" or (by_row and len(plan.design) < 4000)
+            else step
         )
         effects = np.empty((size, *block.shape))
         for start in range(0, size, step):

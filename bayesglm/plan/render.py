@@ -5,7 +5,7 @@ from functools import reduce
 
 from bayesglm.plan import integrate
 from bayesglm.plan.matrices import location_parts
-from bayesglm.plan.plan import Plan, Whitening
+from bayesglm.plan.plan import Plan
 from bayesglm.plan.summaries import conditional_fragments
 from bayesglm.stan import likelihood, predictors, unknowns
 from bayesglm.stan.program import Fragment, Program, assemble
@@ -28,7 +28,7 @@ def _fragments(plan: Plan) -> Iterator[Fragment]:
     if has_rows:
         yield likelihood.response(spec, plan.family, design)
     if plan.whitening:
-        yield _whitening(plan.whitening)
+        yield plan.whitening.fragment()
     yield from unknowns.declarations(spec, plan.layout, from_free=bool(plan.whitening))
     yield from predictors.steps(spec)
     yield unknowns.priors(spec)
@@ -52,14 +52,6 @@ def _fragments(plan: Plan) -> Iterator[Fragment]:
         )
     if plan.integrated:
         yield from integrate.integrated_fragments(plan)
-
-
-def _whitening(whitening: Whitening) -> Fragment:
-    data = {"G": len(whitening.centre), "centre": whitening.centre, "root": whitening.root}
-    if widens := whitening.share.size > 0:
-        data |= {"V": len(whitening.log_ratio), "log_ratio": whitening.log_ratio}
-        data |= {"share": whitening.share, "steady": whitening.steady}
-    return Fragment("whitening", {"widens": widens}, data)
 
 
 def _coefficients(plan: Plan) -> Iterator[Fragment]:

@@ -1,0 +1,142 @@
+"""Speed device: a map from nearly standard normal numbers to the free parameters.
+
+It is invertible, the priors stay on the original parameters, and the program adds its Jacobian.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesglm.plan.mode import Objective, curvature
+from bayesglm.stan.pieces import Layout
+from bayesglm.stan.program import Fragment
+
+# A parameter known to within this sd on its log or logit scale is close enough to normal.
+_SETTLED = 0.12
+_KNEE, _MOST_SKEW = 1.5, 0.8
+_TAIL, _TAIL_Z = 0.05, 1.645
+
+
+@dataclass(frozen=True, eq=False)
+class Whitening:
+    """free = centre + root q, with two refinements. See `templates/whitening.stan.jinja`.
+
+    The hyperparameters, which come first, are each bent by `skew`. The coefficients are stretched
+    as the variances among the hyperparameters grow, which removes the funnel between them. The
+    hyperparameters do not depend on the coefficients, so the Jacobian is triangular.
+    """
+
+    centre: np.ndarray
+    root: np.ndarray
+    power: np.ndarray
+    skew: np.ndarray
+    share: np.ndarray
+
+    @classmethod
+    def linear(cls, layout: Layout, centre: np.ndarray, root: np.ndarray) -> "Whitening":
+        power = np.zeros(layout.size)
+        for piece, at in layout.slices.items():
+            power[at] = piece.unknown.variance_power
+        hypers = layout.hypers
+        return cls(centre, root, power[:hypers], np.zeros(hypers), np.zeros((layout.size, hypers)))
+
+    @property
+    def hypers(self) -> int:
+        return len(self.power)
+
+    @property
+    def widths(self) -> np.ndarray:
+        return np.linalg.norm(self.root[: self.hypers], axis=1)
+
+    def stretch(self, change: np.ndarray) -> np.ndarray:
+        return np.sqrt(1 + np.expm1(self.power * change) @ self.share.T)
+
+    def free(self, q: np.ndarray) -> np.ndarray:
+        straight, knee = q @ self.root[: self.hypers].T, _KNEE * self.widths
+        change = straight + self.skew * (np.hypot(straight, knee) - knee)
+        rest = (self.stretch(change) * q) @ self.root[self.hypers :].T
+        return self.centre + np.hstack([change, rest])
+
+    def fragment(self) -> Fragment:
+        data = {"G": len(self.centre), "centre": self.centre, "root": self.root}
+        if bends := self.hypers > 0:
+            data |= {"H": self.hypers, "skew": self.skew, "knee": _KNEE * self.widths}
+        if stretches := 0 < self.hypers < len(self.centre):
+            data |= {"power": self.power, "share": self.share}
+            data["steady"] = 1 - self.share.sum(axis=1)
+        return Fragment("whitening", {"bends": bends, "stretches": stretches}, data)
+
+
+def refine(whitening: Whitening, objective: Objective) -> Whitening:
+    """Give a linear whitening at the peak of `objective` its stretch and its skew."""
+    return _with_skew(_with_stretch(whitening, objective), objective)
+
+
+def _with_stretch(whitening: Whitening, objective: Objective) -> Whitening:
+    """The coefficients' covariance is near linear in the variances: doubling one shows its share."""
+    centre, hypers, power = whitening.centre, whitening.hypers, whitening.power
+    loose = np.flatnonzero(np.abs(power) * whitening.widths > _SETTLED)
+    if not len(loose) or hypers == len(centre):
+        return whitening
+    basis, parts = whitening.root[:, hypers:], []
+    base = np.linalg.inv(curvature(objective, centre, basis))
+    for k in loose:
+        doubled = centre + np.log(2) / power[k] * (np.arange(len(centre)) == k)
+        parts.append(np.linalg.inv(curvature(objective, doubled, basis)) - base)
+    # In a balanced design one rotation makes all the parts diagonal, and any mix of them finds it.
+    rotation = np.linalg.eigh(np.tensordot(0.7 ** np.arange(len(parts)), parts, 1))[1]
+    shares = np.sum(rotation * (np.array(parts) @ rotation), axis=1).T.clip(0, 1)
+    share = whitening.share.copy()
+    share[hypers:, loose] = shares / np.maximum(shares.sum(axis=1, keepdims=True) / 0.99, 1)
+    root = np.hstack([whitening.root[:, :hypers], basis @ rotation])
+    return replace(whitening, root=root, share=share)
+
+
+def _with_skew(whitening: Whitening, objective: Objective) -> Whitening:
+    """Match the median and both tails of each loose hyperparameter's profile."""
+    hypers, widths = whitening.hypers, whitening.widths
+    shift, scale, skew = np.zeros(hypers), np.ones(hypers), np.zeros(hypers)
+    for k in np.flatnonzero(widths > _SETTLED):
+        low, shift[k], high = _profile_quantiles(whitening, objective, k)
+        scale[k] = (high - low) / (2 * _TAIL_Z)
+        bow = (high + low) / 2 - shift[k]
+        skew[k] = bow / (scale[k] * (np.hypot(_KNEE, _TAIL_Z) - _KNEE))
+    change, root = shift * widths, whitening.root.copy()
+    centre = whitening.centre + root[:, :hypers] @ np.linalg.solve(root[:hypers, :hypers], change)
+    stretch = whitening.stretch(change)
+    share = whitening.share * np.exp(whitening.power * change) / stretch[:, None] ** 2
+    root[:hypers] *= scale[:, None]
+    return Whitening(
+        centre, root * stretch, whitening.power, skew.clip(-_MOST_SKEW, _MOST_SKEW), share
+    )
+
+
+def _profile_quantiles(whitening: Whitening, objective: Objective, k: int) -> np.ndarray:
+    """Walk along the ridge of hyperparameter `k`, in sds, with the others kept near their best."""
+    centre, root, hypers = whitening.centre, whitening.root, whitening.hypers
+    along = root[k] / whitening.widths[k]
+
+    def height(q: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        change = root @ q
+        value, gradient = objective(centre + change)
+        stretch = whitening.stretch(change[:hypers])
+        return value + np.log(stretch).sum(), gradient @ root * stretch**2, q
+
+    top = height(0 * along)
+    profile = {0.0: top[0]}
+    for side in (-1, 1):
+        here = top
+        for distance in (0.8, 1.6, 2.5, 3.6, 5.0, 7.0):
+            here = height(here[2] + (side * distance - here[2] @ along) * along)
+            step = here[1] - (here[1] @ along) * along
+            if step @ step > 0.1:
+                nudged = height(here[2] + step / max(1.2, np.linalg.norm(step) / 2))
+                here = nudged if nudged[0] > here[0] else here
+            profile[side * distance] = max(here[0], top[0] - 30)
+            if not here[0] > top[0] - 4.5:
+                break
+    at = np.array(sorted(profile))
+    grid = np.linspace(at[0], at[-1], 200)
+    logs = np.interp(grid, at, [profile[x] for x in at])
+    mass = np.exp(logs - logs.max()).cumsum()
+    return np.interp([_TAIL, 0.5, 1 - _TAIL], mass / mass[-1], grid)

@@ -1,0 +1,99 @@
+"""A speed device changes the program and never the posterior."""
+
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from bayesglm.engines.stanli import load
+from bayesglm.plan.collapse import collapse
+from bayesglm.plan.integrate import integrate
+from bayesglm.plan.pilot import pilot
+from bayesglm.plan.plan import textbook
+from bayesglm.plan.recover import recover
+from bayesglm.plan.render import render
+from bayesglm.predict.linear import effect_scale
+from bayesglm.predict.series import ar1_step
+from tests import zoo
+
+
+def textbook_point(plain, model, draws):
+    """The textbook program's unconstrained point for one draw, by Stan's own transforms."""
+    values = {}
+    for piece in plain.layout.slices:
+        whole = draws[piece.unknown.name][0]
+        values[piece.name] = (
+            whole if piece.name == piece.unknown.name else whole[[*piece.positions]]
+        )
+    for block in plain.blocks:
+        r = draws[f"r_{block.id}"][0]
+        if block.kind == "latent":
+            carry, spread = (x[0][:, None] for x in ar1_step(draws["ar"], block.gaps, True))
+            r = (r - carry * np.roll(r, 1, axis=0)) / spread
+        if block.root is not None:
+            r = np.linalg.solve(block.root, r)
+        z = np.linalg.solve(effect_scale(block, draws)[0], r.T).T
+        values[f"z_{block.id}"] = z[:, 0] if len(block.coefs) == 1 else z
+    return model.unconstrain(values)
+
+
+def density_gaps(plain, plan, program, points=3):
+    """Planned minus textbook log density, after the Jacobian, at random points.
+
+    Integrated effects count as drawn from standard normal numbers, so a wrong conditional for
+    them shows too. The Jacobian is by finite differences, and so is independent of the templates.
+    """
+    planned_model, plain_model = load(program), load(render(plain))
+    sizes = np.cumsum([plan.layout.size, *(block.size for block in plan.blocks)])
+
+    def mapped(rows):
+        q, *zs = np.split(rows, sizes[:-1], axis=1)
+        raw = {"q": q} if plan.whitening else plan.layout.constrain(plan.layout.start() + q / 5)
+        for block, z in zip(plan.blocks, zs, strict=True):
+            raw[f"z_{block.id}"] = z.reshape(len(z), -1, len(block.levels)).swapaxes(1, 2)
+        draws = recover(plan, raw, None)
+        one_by_one = ({name: v[[k]] for name, v in draws.items()} for k in range(len(rows)))
+        own = {k: v[0, :, 0] if v.shape[2:] == (1,) else v[0] for k, v in raw.items()}
+        if plan.integrated:
+            del own[f"z_{plan.integrated.id}"]
+        return np.array([textbook_point(plain, plain_model, d) for d in one_by_one]), own
+
+    gaps, rng = [], np.random.default_rng(1)
+    for point in rng.normal(0, 0.7, (points, sizes[-1])):
+        steps = 1e-5 * np.eye(len(point))
+        images, own = mapped(np.vstack([point, point + steps, point - steps]))
+        above, below = np.split(images[1:], 2)
+        jacobian = np.linalg.slogdet((above - below) / 2e-5)[1]
+        planned = planned_model.log_prob_grad(planned_model.unconstrain(own))[0]
+        if plan.integrated:
+            planned += stats.norm.logpdf(point[sizes[-2] :]).sum()
+        gaps.append(planned - plain_model.log_prob_grad(images[0])[0] - jacobian)
+    return np.array(gaps)
+
+
+def plain_plan(name):
+    learned = zoo.ZOO[name].learn()
+    return textbook(learned.spec, learned.design)
+
+
+@pytest.mark.parametrize("name", zoo.ZOO)
+def test_every_combination_of_devices_keeps_the_posterior(name):
+    plain, seen = plain_plan(name), set()
+    for chosen in product([False, True], repeat=3):
+        plan = plain
+        for device, used in zip((integrate, collapse, pilot), chosen, strict=True):
+            plan = device(plan) if used else plan
+        if plan.notes and plan.notes not in seen:
+            seen.add(plan.notes)
+            assert np.ptp(density_gaps(plain, plan, render(plan))) < 1e-5, plan.notes
+    assert seen
+
+
+def test_the_check_fails_without_a_jacobian_term():
+    plain = plain_plan("bernoulli")
+    plan = pilot(plain)
+    program = render(plan)
+    broken = replace(program, code=program.code.replace(" + 0.5 * sum(log(variance))", ""))
+    assert np.ptp(density_gaps(plain, plan, broken)) > 0.01
