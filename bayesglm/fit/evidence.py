@@ -1,7 +1,31 @@
 """The marginal likelihood, and Bayes factors."""
 
+from dataclasses import replace
+
+from bayesglm.errors import BayesGLMError
 from bayesglm.fit.base import FitBase
+from bayesglm.inference import Settings
+from bayesglm.inference.evidence import MarginalLikelihood, marginal_likelihood
 
 
 class Evidence(FitBase):
-    pass
+    def marginal_likelihood(
+        self, *, draws: int = 1000, seed: int | None = None
+    ) -> MarginalLikelihood:
+        """The log probability of the data under the model and its priors: `.log` and `.error`.
+
+        It comes from bridge sampling on a fresh run of 4 chains with `draws` each, on the fit's
+        engine. It depends strongly on the width of the priors, even where the posterior does not,
+        so state priors that you mean. `seed=None` takes the fit's seed.
+        """
+        if self.spec.prior_only:
+            raise BayesGLMError(
+                "a prior-only fit has no likelihood. Refit with sample_prior=False."
+            )
+        settings = Settings(
+            draws=draws,
+            seed=self.result.run["seed"] if seed is None else seed,
+            **{name: getattr(self.settings, name) for name in ("cores", "engine", "progress")},
+        )
+        settings = replace(settings, draws=max(settings.draws, 100))
+        return marginal_likelihood(self.spec, self.posterior.design, settings)

@@ -1,5 +1,8 @@
 """From a model and its rows to draws, by NUTS or by a corrected Laplace approximation."""
 
+from dataclasses import replace
+
+from bayesglm.inference import laplace, nuts
 from bayesglm.inference.result import Result
 from bayesglm.inference.settings import Settings
 from bayesglm.plan import make_plan
@@ -8,11 +11,18 @@ from bayesglm.spec import Design, Spec
 
 def infer(spec: Spec, design: Design, settings: Settings) -> Result:
     """Fit `spec` to any of its rows. Nothing is learned again, and nothing is warned of."""
-    from bayesglm.inference.nuts import nuts
-
     settings = settings.seeded()
     settings.check_memory(spec)
-    return nuts(make_plan(spec, design, settings.reparameterize), settings)
+    if settings.algorithm == "sampling":
+        return nuts.nuts(make_plan(spec, design, settings.reparameterize), settings)
+    # The approximation lives in the planned program's coordinates.
+    plan = make_plan(spec, design)
+    try:
+        return laplace.laplace(plan, settings)
+    except laplace.Untrusted as reason:
+        result = nuts.nuts(plan, settings)
+        note = f"The Laplace approximation failed its check ({reason}), so NUTS ran instead."
+        return replace(result, notes=(note, *result.notes))
 
 
 __all__ = ["Result", "Settings", "infer"]
