@@ -1,0 +1,77 @@
+"""Residuals, of shape (draw, row)."""
+
+import numpy as np
+from scipy import special
+
+from bayesglm.errors import BayesGLMError, listed, rows, warn
+from bayesglm.families.laws import just_below
+from bayesglm.predict.chunk import Chunk
+from bayesglm.predict.likelihood import censoring
+from bayesglm.predict.scenario import Scenario, Stream
+from bayesglm.spec.rows import OBSERVED
+
+TYPES = ("ordinary", "pearson", "quantile")
+
+
+def residuals(scenario: Scenario, type: str = "ordinary") -> Stream:
+    """One of `TYPES`. A series is treated as in the likelihood, unless the scenario says how."""
+    scenario = scenario.as_fitted()
+    _check(scenario, type)
+    design = scenario.design
+    if type == "quantile":
+        # One number for all of a row's draws: a mean over fresh ones would undo the randomising.
+        share = np.random.default_rng(scenario.seed).random(len(design))
+        return scenario.stream(lambda chunk: _quantile(chunk, share[chunk.rows]))
+    if "cens" in design and (censored := design["cens"] != OBSERVED).any():
+        warn(
+            f"the response is censored in {rows(design.index[censored])}, so those {type} "
+            "residuals are NaN. type='quantile' has a residual for every row."
+        )
+    return scenario.stream(_ordinary if type == "ordinary" else _pearson)
+
+
+def _check(scenario: Scenario, type: str) -> None:
+    spec = scenario.posterior.spec
+    if type not in TYPES:
+        raise BayesGLMError(f"type is one of {listed(TYPES)}, not {type!r}.")
+    if spec.family.response == "nominal":
+        raise BayesGLMError(
+            "categories with no order have no residuals. Compare fitted() with the response."
+        )
+    if spec.family.response == "ordinal" and type != "quantile":
+        raise BayesGLMError("ordered categories have no distances. Use type='quantile'.")
+    if spec.autocorrelation and scenario.autocor != "one_step" and type != "ordinary":
+        raise BayesGLMError(f"{type} residuals of a series need autocor='one_step'.")
+
+
+def _ordinary(chunk: Chunk) -> np.ndarray:
+    design = chunk.design
+    y = (
+        np.where(design["cens"] == OBSERVED, design["y"], np.nan)
+        if "cens" in design
+        else design["y"]
+    )
+    return y - chunk.epred()
+
+
+def _pearson(chunk: Chunk) -> np.ndarray:
+    return _ordinary(chunk) / np.sqrt(chunk.variance())
+
+
+def _quantile(chunk: Chunk, share: np.ndarray) -> np.ndarray:
+    """The normal score of the point that is `share` of the way through the row's probability."""
+    design = chunk.design
+    low, high = just_below(design["y"]), design["y"]
+    if "cens" in design:
+        exact, (start, end) = design["cens"] == OBSERVED, censoring(design.columns)
+        low, high = np.where(exact, low, start), np.where(exact, high, end)
+
+    def between(at_low: np.ndarray, at_high: np.ndarray) -> np.ndarray:
+        return np.logaddexp(np.log1p(-share) + at_low, np.log(share) + at_high)
+
+    below = chunk.log_average(lambda law: between(law.log_cdf(low), law.log_cdf(high)))
+    # Near 1 the cdf has no digits left, so the upper tail is found from its own side.
+    if not (far := below > -1e-4).any():
+        return special.ndtri_exp(below)
+    above = chunk.log_average(lambda law: between(law.log_sf(low), law.log_sf(high)))
+    return np.where(far, -special.ndtri_exp(above), special.ndtri_exp(below))

@@ -1,0 +1,212 @@
+"""Predictions as arrays of (draw, row), a chunk of rows at a time.
+
+`terms.new_rows.scenario_for` makes a `Scenario` from a user's arguments::
+
+    scenario = scenario_for(posterior, newdata, re_formula="~0", ndraws=100)
+    means = scenario.epred().array()                 # everything at once
+    for rows, values in scenario.simulate():         # bounded memory; `rows` are positions
+        ...
+"""
+
+import heapq
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from bayesglm.predict import timeline
+from bayesglm.predict.averaging import Spread
+from bayesglm.predict.chunk import Chunk
+from bayesglm.predict.effects import Effects
+from bayesglm.predict.linear import linear_predictors
+from bayesglm.predict.process import Observation
+from bayesglm.spec import Design, Posterior, Varying
+
+# Numbers in each array of a chunk. A few megabytes stay in the processor's cache.
+CHUNK_CELLS = 2**19
+
+
+@dataclass(frozen=True, eq=False)
+class Stream:
+    """Pairs of row positions and their values, of (draw, row) or (draw, row, category).
+
+    It can be read once. Rows come in time order for a model with series, so use their positions.
+    """
+
+    size: int
+    pairs: Iterable[tuple[np.ndarray, np.ndarray]]
+
+    def __iter__(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        return iter(self.pairs)
+
+    def map(self, function: Callable[[np.ndarray], np.ndarray]) -> "Stream":
+        """Apply a function that keeps rows on the second axis, such as a summary over draws."""
+        return Stream(self.size, ((rows, function(values)) for rows, values in self))
+
+    def array(self) -> np.ndarray:
+        """All the values, with the rows in their own order."""
+        whole = np.empty(0)
+        for rows, values in self:
+            if not whole.size:
+                whole = np.empty((len(values), self.size, *values.shape[2:]), values.dtype)
+            in_order = (np.diff(rows) == 1).all()
+            whole[:, slice(rows[0], rows[-1] + 1) if in_order else rows] = values
+        return whole
+
+
+@dataclass(frozen=True, eq=False)
+class Scenario:
+    """The rows of `design` under the draws of `posterior`.
+
+    Attributes
+    ----------
+    left_out
+        By a group block's id, which of its coefficients to leave out.
+    marginal
+        Whether to average over those, or else set them to zero.
+    autocor
+        How a series is treated: see `Fit.posterior_predict`. With `None`, predictions use no
+        observed response but for rows after their series' end, and `log_lik` is `as_fitted`.
+    relatives
+        By id, a block with a known covariance, extended to every level of its matrix.
+    """
+
+    posterior: Posterior
+    design: Design
+    left_out: Mapping[int, np.ndarray] = field(default_factory=dict)
+    marginal: bool = False
+    autocor: str | None = None
+    seed: int | None = None
+    relatives: Mapping[int, Varying] = field(default_factory=dict)
+
+    def linpred(self, dpar: str | None = None) -> Stream:
+        """A linear predictor. A categorical model has one for each category but the first."""
+        return self._of_parameter(Chunk.linpred, dpar)
+
+    def parameter(self, dpar: str | None = None) -> Stream:
+        """A parameter of the family on its own scale, such as a binomial's probability."""
+        return self._of_parameter(Chunk.parameter, dpar)
+
+    def epred(self) -> Stream:
+        """The response's mean or, on a third axis, each category's probability."""
+        return self.stream(Chunk.epred)
+
+    def simulate(self) -> Stream:
+        """Responses, uncensored. Counts are integers, and categories are 1 to K."""
+        rng = np.random.default_rng(self.seed)
+        if not (timeline.has_series(self.posterior.spec) and "series" in self.design):
+            return self._stream(lambda chunk: chunk.simulate(rng), self.chunks())
+        # The path is the whole of a residual, so such a response needs no further noise.
+        whole = self.posterior.spec.autocorrelation is not None
+        return self._stream(
+            lambda chunk: chunk.values()["mu"] if whole else chunk.simulate(rng), self._chunks(rng)
+        )
+
+    def log_lik(self) -> Stream:
+        """Each row's term in the log-likelihood. `design` must hold the response."""
+        return self.as_fitted().stream(Chunk.log_lik)
+
+    def as_fitted(self) -> "Scenario":
+        """With any series treated as in the likelihood, unless `autocor` says otherwise."""
+        return replace(self, autocor=self.autocor or timeline.likelihood_mode(self.posterior.spec))
+
+    def stream(self, quantity: Callable[[Chunk], np.ndarray]) -> Stream:
+        """Any function of a `Chunk`, such as one of its `law()`."""
+        return self._stream(quantity, self.chunks())
+
+    def chunks(self) -> Iterator[Chunk]:
+        return self._chunks(None)
+
+    def _stream(self, quantity: Callable[[Chunk], np.ndarray], chunks: Iterator[Chunk]) -> Stream:
+        def pairs() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+            for chunk in chunks:
+                with np.errstate(all="ignore"):
+                    values = np.asarray(quantity(chunk))
+                shape = chunk.shape + values.shape[2:]
+                whole = values if values.shape == shape else np.broadcast_to(values, shape)
+                yield chunk.rows, whole
+
+        return Stream(len(self.design), pairs())
+
+    def _of_parameter(self, method: Callable[[Chunk, str], np.ndarray], dpar: str | None) -> Stream:
+        family = self.posterior.spec.family
+        if dpar is None and family.response == "nominal":
+            names = [parameter.name for parameter in family.parameters]
+            return self.stream(lambda c: np.stack([method(c, name) for name in names], axis=-1))
+        return self.stream(lambda chunk: method(chunk, dpar or "mu"))
+
+    def _chunks(self, rng: np.random.Generator | None) -> Iterator[Chunk]:
+        """With `rng`, a series is drawn as a path, and so are the terms to average over."""
+        posterior, design = self.posterior, self.design
+        if not timeline.has_series(posterior.spec):
+            return self._plain(np.arange(len(design)))
+        informed = timeline.informed_rows(posterior.design, design, self.autocor)
+        latent = timeline.latent_block(posterior.spec)
+        inclusive = self.autocor == "conditional"
+        if inclusive and latent and f"level_{latent.id}" in design:
+            return self._plain(np.arange(len(design)), with_latent=True)
+        if not (rng or informed.any() or "series" in design and not latent):
+            return map(timeline.settler(posterior), self._plain(np.arange(len(design))))
+        chunks = self._plain(timeline.time_order(design))
+        if rng:
+            chunks = (replace(c, etas=c.spread.drawn(c.etas, rng), spread=Spread()) for c in chunks)
+        history = self._history(informed)
+        return map(timeline.follower(posterior, history, informed, inclusive, rng), chunks)
+
+    def _history(self, informed: np.ndarray) -> Iterator[Observation]:
+        """The observed process in the series that have informed rows."""
+        fitted, design = self.posterior.design, self.design
+        wanted = np.isin(fitted["series"], design["series"][informed])
+        sources = [Scenario(self.posterior, fitted.take(wanted))]
+        if self.autocor == "one_step":
+            # The rows' own responses take the place of any that were fitted at the same times.
+            wanted &= ~timeline.times(fitted).isin(timeline.times(design))
+            sources = [self, replace(self, design=fitted.take(wanted))]
+        parts = (timeline.observations(s._plain(timeline.time_order(s.design))) for s in sources)
+        return heapq.merge(*parts, key=lambda observation: observation[:2])
+
+    def _plain(self, order: np.ndarray, with_latent: bool = False) -> Iterator[Chunk]:
+        """Chunks that take no account of any series."""
+        spec, draws = self.posterior.spec, self.posterior.draws
+        kinds = ("group",) if with_latent else ("group", "latent")
+        without = [block.id for block in spec.varying if block.kind in kinds]
+        width = max([1, len(spec.levels), *(len(block.coefs) for block in spec.varying)])
+        size = max(CHUNK_CELLS // (self.posterior.size * width), 8)
+        for start in range(0, len(order), size):
+            design = self.design.take(rows := order[start : start + size])
+            etas = linear_predictors(spec, design, draws, without)
+            for effects in self._effects:
+                for dpar, part in effects.added(design).items():
+                    etas[dpar] += part
+            spread = sum((effects.spread(design) for effects in self._effects), Spread())
+            yield Chunk(rows, spec, design, draws, etas, spread)
+
+    @cached_property
+    def _effects(self) -> list[Effects]:
+        return [
+            Effects(
+                block,
+                self.posterior.draws,
+                self.left_out.get(block.id, np.zeros(len(block.coefs), dtype=bool)),
+                self.marginal,
+                self.design.new_levels.get(block.id, ()),
+                self.relatives.get(block.id),
+                self.seed,
+            )
+            for block in self.posterior.spec.varying
+            if block.kind == "group" and f"Z_{block.id}" in self.design
+        ]
+
+
+def draw_ids(size: int, ndraws: int) -> np.ndarray:
+    """The positions of `ndraws` draws, evenly spaced over all chains."""
+    return np.arange(ndraws) * size // ndraws
+
+
+def thinned(posterior: Posterior, ndraws: int | None) -> Posterior:
+    """`ndraws` of the draws as one chain, or all of them as they are."""
+    if ndraws is None or ndraws == posterior.size:
+        return posterior
+    ids = draw_ids(posterior.size, ndraws)
+    return replace(posterior, draws={k: v[ids] for k, v in posterior.draws.items()}, chains=1)

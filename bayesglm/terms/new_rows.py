@@ -1,0 +1,161 @@
+"""From a user's prediction arguments to a `Scenario`."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesglm.errors import BayesGLMError, DataError, listed, rows
+from bayesglm.formula.model import GroupTerm
+from bayesglm.formula.values import label
+from bayesglm.predict.scenario import Scenario, thinned
+from bayesglm.predict.timeline import likelihood_mode
+from bayesglm.spec import Design, Posterior, Varying
+from bayesglm.terms.design import design_for, expressions, names_in, series_call, sides_of
+from bayesglm.terms.groups import covariance_root, group_blocks
+from bayesglm.terms.new_times import check_autocor, check_times, time_names, with_times
+from bayesglm.terms.re_formula import kept_terms, left_out
+from bayesglm.terms.series import series_factors
+from bayesglm.terms.table import as_table
+
+type Kept = tuple[GroupTerm, ...] | None
+
+
+def scenario_for(
+    posterior: Posterior,
+    newdata: Any = None,
+    *,
+    re_formula: Any = None,
+    allow_new_levels: bool = False,
+    marginal: bool = False,
+    autocor: str | None = None,
+    ndraws: int | None = None,
+    seed: int | None = None,
+    observed: bool = False,
+    paths: bool = False,
+    data2: Mapping[str, Any] | None = None,
+) -> Scenario:
+    """Check the arguments that `Fit.posterior_predict` describes, and read the rows.
+
+    Parameters
+    ----------
+    observed
+        Whether the response is needed, as for a log-likelihood or a residual. A series is then
+        treated as in the likelihood, unless `autocor` says otherwise.
+    paths
+        With `autocor="replicate"`, whether to read any times that `newdata` has, so that simulated
+        rows are correlated. Without them, each row has the series' long-run spread.
+    data2
+        The model's matrices, which place new levels of `gr(g, cov = A)` among their relatives.
+    """
+    spec = posterior.spec
+    _check_numbers(posterior, ndraws, seed, marginal=marginal, allow_new_levels=allow_new_levels)
+    check_autocor(spec, autocor)
+    kept = kept_terms(re_formula)
+    masks, call = left_out(posterior, kept), series_call(sides_of(spec))
+    if call and autocor is None and observed:
+        autocor = likelihood_mode(spec)
+    elif call and autocor is None and _drops_a_series(posterior, masks):
+        autocor = "replicate"
+    if autocor == "one_step" and marginal and masks:
+        raise BayesGLMError(
+            "a row given the earlier responses of its series cannot be averaged over group terms. "
+            "Keep the terms, or predict with autocor='replicate'."
+        )
+    design = posterior.design
+    if newdata is not None:
+        given = as_table(newdata)
+        design = _read(posterior, given, kept, masks, marginal, observed or autocor == "one_step")
+        timed = call and paths and all(name.name in given for name in time_names(call))
+        if call and (timed or autocor != "replicate"):
+            design = with_times(posterior, design, given, call, autocor)
+    if "series" in design:
+        check_times(posterior, design, autocor)
+    relatives = _check_new_levels(posterior, design, allow_new_levels, data2 or {})
+    return Scenario(thinned(posterior, ndraws), design, masks, marginal, autocor, seed, relatives)
+
+
+def _check_numbers(posterior: Posterior, ndraws: Any, seed: Any, **flags: Any) -> None:
+    if ndraws is not None and not (isinstance(ndraws, Integral) and 0 < ndraws <= posterior.size):  # type: ignore[operator]
+        raise BayesGLMError(
+            f"ndraws must be a whole number from 1 to {posterior.size:,}, not {ndraws!r}."
+        )
+    if seed is not None and not (isinstance(seed, Integral) and int(seed) >= 0):
+        raise BayesGLMError(f"seed must be a whole number from 0 up, not {seed!r}.")
+    for name, value in flags.items():
+        if not isinstance(value, bool | np.bool_):
+            raise BayesGLMError(f"{name} is True or False, not {value!r}.")
+
+
+def _drops_a_series(posterior: Posterior, masks: Mapping[int, np.ndarray]) -> bool:
+    """Whether the factor that tells the series apart is left out, and so their own pasts too."""
+    sides = sides_of(posterior.spec)
+    call, dropped, kept = series_call(sides), set(), set()
+    for id, members in enumerate(group_blocks(sides), 1):
+        (dropped if id in masks and masks[id].all() else kept).update(members[0][1].factors)
+    return bool(call and (dropped - kept).intersection(series_factors(call)))
+
+
+def _read(
+    posterior: Posterior,
+    given: pd.DataFrame,
+    kept: Kept,
+    masks: Mapping[int, np.ndarray],
+    marginal: bool,
+    observed: bool,
+) -> Design:
+    """The rows' arrays. A column that serves only effects left out need not be there."""
+    spec, sides = posterior.spec, sides_of(posterior.spec)
+    gone = [id for id, mask in masks.items() if mask.all()]
+    skip = () if marginal else gone
+    if len(skip) < len(masks):
+        needed = list(expressions(spec.formula, spec.family, sides, observed, masks, False))
+        terms = [term for group in kept or () for term in (*group.terms.terms, group.factors)]
+        if marginal:
+            groups = (group for members in group_blocks(sides) for _, group in members)
+            terms += [term for group in groups for term in group.terms.terms]
+        names = {name.name for name in names_in(*needed, *(x for term in terms for x in term))}
+        read = names_in(*expressions(spec.formula, spec.family, sides, observed, skip, False))
+        first, given = np.zeros(len(given), dtype=int), given.copy(deep=False)
+        for name in {name.name for name in read}.intersection(posterior.table) - names:
+            # Any fitted value will do, since nothing that is kept depends on it.
+            given[name] = posterior.table[name].array[first]
+    design = design_for(spec, given, observed, skip, series=False)
+    return replace(design, new_levels={k: v for k, v in design.new_levels.items() if k not in gone})
+
+
+def _check_new_levels(
+    posterior: Posterior, design: Design, allowed: bool, data2: Mapping[str, Any]
+) -> dict[int, Varying]:
+    """Refuse new levels unless allowed, and extend the blocks that have a known covariance."""
+    relatives = {}
+    for id, new in design.new_levels.items():
+        block = posterior.spec.varying[id - 1]
+        if not allowed:
+            where = design.index[design[f"level_{id}"] >= len(block.levels)]
+            raise DataError(
+                f"{block.name!r} has levels that the model was not fitted to: "
+                f"{listed(map(':'.join, new))}, in {rows(where)}. For new groups, pass "
+                "allow_new_levels=True. To leave the groups out, pass re_formula='~0'."
+            )
+        if name := group_blocks(sides_of(posterior.spec))[id - 1][0][1].cov:
+            relatives[id] = _with_relatives(block, new, name, data2)
+    return relatives
+
+
+def _with_relatives(
+    block: Varying, new: tuple[tuple[str, ...], ...], name: str, data2: Mapping[str, Any]
+) -> Varying:
+    """The block with every level of its matrix, so that no result depends on which are asked for."""
+    labels = [label(value).strip() for value in getattr(data2.get(name), "index", ())]
+    if unknown := [text for level in new if (text := "_".join(level)) not in labels]:
+        raise DataError(
+            f"{name} does not say how the new {block.name} {listed(unknown)} is related to the "
+            f"others. Fit with a matrix that includes it, or leave the term out with re_formula."
+        )
+    fitted = {"_".join(level) for level in block.levels}
+    whole = replace(block, levels=block.levels + tuple((x,) for x in labels if x not in fitted))
+    return replace(whole, root=covariance_root(whole, name, data2))
