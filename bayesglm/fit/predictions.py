@@ -1,7 +1,281 @@
 """Predictions, residuals and the pointwise log-likelihood."""
 
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayesglm.errors import BayesGLMError, suggest
 from bayesglm.fit.base import FitBase
+from bayesglm.predict.intervals import check_interval
+from bayesglm.predict.labels import as_array, as_table, categories
+from bayesglm.predict.residuals import residuals
+from bayesglm.predict.scenario import Scenario, Stream
+from bayesglm.terms.new_rows import scenario_for
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 
 class Predictions(FitBase):
-    pass
+    def posterior_predict(
+        self,
+        newdata: Any = None,
+        *,
+        re_formula: str | None = None,
+        allow_new_levels: bool = False,
+        marginal: bool = False,
+        autocor: str | None = None,
+        ndraws: int | None = None,
+        seed: int | None = None,
+    ) -> "xr.DataArray":
+        """Simulated responses, of (chain, draw, row), under the data's index labels.
+
+        These include observation noise; for the mean alone, use `posterior_epred`. Counts are
+        integers, and ordinal and categorical responses are your own labels. Values are truncated
+        as the model's are, but never censored.
+
+        Parameters
+        ----------
+        newdata
+            The rows to predict, which need no response. `None` is the rows that were fitted.
+        re_formula
+            The group terms to keep: `None` for all, `"~0"` for none, or such as `"~(1 | g)"`.
+            The columns of the others need not be in `newdata`.
+        allow_new_levels
+            Whether a group that was not fitted gets fresh effects, shared by its rows.
+        marginal
+            Whether to average over the terms left out, where the default sets them to zero.
+            Here each row then has effects of its own, as if it were from a group of its own.
+        autocor
+            For a model with `ar()`, `ma()` or `arma()`, what a row knows of its series:
+
+            - `"replicate"`: nothing, so the whole series is drawn afresh;
+            - `"forecast"`: the fitted rows before it, for times that were not fitted;
+            - `"one_step"`: every earlier response, those in `newdata` too;
+            - `"conditional"`: the fitted value of a latent process, in place of `"one_step"`.
+
+            By default, rows after the end of their series are forecasts and the rest replicates.
+        ndraws
+            Use this many draws, evenly spaced over all chains, and return them as one chain.
+        seed
+            Fixes the simulation. Without it, each call has new noise, but a new group's label
+            stands for the same effects in every call on this fit.
+        """
+        scenario = self._scenario(
+            newdata, re_formula, allow_new_levels, marginal, autocor, ndraws, seed, paths=True
+        )
+        simulated = scenario.simulate()
+        if self.spec.family.has_categories:
+            labels = categories(self.spec).to_numpy()
+            simulated = simulated.map(lambda codes: labels[codes - 1])
+        array = as_array(scenario, simulated.array(), "posterior_predict")
+        if self.spec.family.response == "binary" and self.spec.levels:
+            array.attrs["labels"] = list(self.spec.levels)
+        return array
+
+    def posterior_epred(
+        self,
+        newdata: Any = None,
+        *,
+        re_formula: str | None = None,
+        allow_new_levels: bool = False,
+        marginal: bool = False,
+        dpar: str | None = None,
+        autocor: str | None = None,
+        ndraws: int | None = None,
+        seed: int | None = None,
+    ) -> "xr.DataArray":
+        """The mean of the response, of (chain, draw, row), or each category's probability.
+
+        This is the true mean, with any extra zeros, truncation, trials or rate, and so need not
+        be mu: `dpar="mu"` gives that, or another parameter, on its own scale. It leaves out
+        observation noise; for intervals that should cover new observations, use
+        `posterior_predict`, which describes the other arguments.
+        """
+        scenario = self._scenario(
+            newdata, re_formula, allow_new_levels, marginal, autocor, ndraws, seed
+        )
+        return as_array(scenario, self._expected(scenario, dpar).array(), "posterior_epred")
+
+    def posterior_linpred(
+        self,
+        newdata: Any = None,
+        *,
+        re_formula: str | None = None,
+        allow_new_levels: bool = False,
+        marginal: bool = False,
+        dpar: str | None = None,
+        transform: bool = False,
+        autocor: str | None = None,
+        ndraws: int | None = None,
+        seed: int | None = None,
+    ) -> "xr.DataArray":
+        """The linear predictor of mu or `dpar`, of (chain, draw, row), on the link scale.
+
+        A categorical model has the log odds of each category against the first. `transform=True`
+        applies the inverse link, which gives the parameter and not always the response's mean.
+        `posterior_predict` describes the other arguments.
+        """
+        scenario = self._scenario(
+            newdata, re_formula, allow_new_levels, marginal, autocor, ndraws, seed
+        )
+        stream = self._on_scale(scenario, dpar, linear=not transform)
+        return as_array(scenario, stream.array(), "posterior_linpred")
+
+    def log_lik(
+        self,
+        newdata: Any = None,
+        *,
+        re_formula: str | None = None,
+        allow_new_levels: bool = False,
+        marginal: bool = False,
+        ndraws: int | None = None,
+        seed: int | None = None,
+    ) -> "xr.DataArray":
+        """Each row's log-likelihood, of (chain, draw, row), with weights and censoring.
+
+        `newdata` must hold the response. With autocorrelated residuals, a row's term is given the
+        earlier rows of its series. With `marginal=True` each row is averaged on its own, so the
+        terms of a group do not sum to its joint density. `posterior_predict` describes the
+        arguments.
+        """
+        scenario = self._scenario(
+            newdata, re_formula, allow_new_levels, marginal, None, ndraws, seed, observed=True
+        )
+        return as_array(scenario, scenario.log_lik().array(), "log_lik")
+
+    def fitted(
+        self,
+        newdata: Any = None,
+        *,
+        re_formula: str | None = None,
+        allow_new_levels: bool = False,
+        marginal: bool = False,
+        dpar: str | None = None,
+        scale: str = "response",
+        autocor: str | None = None,
+        ndraws: int | None = None,
+        seed: int | None = None,
+        prob: float = 0.95,
+        interval: str = "eti",
+        robust: bool = False,
+    ) -> pd.DataFrame:
+        """`mean`, `sd`, `lower` and `upper` of `posterior_epred`, under the data's index.
+
+        The interval is for the response's mean; for one that covers observations, use `predict`.
+        `scale="linear"` summarises `posterior_linpred`. With categories, each statistic has a
+        column for each, so that `fitted()["mean"]` is a table of probabilities.
+        """
+        if scale not in ("response", "linear"):
+            raise BayesGLMError(f"scale is 'response' or 'linear', not {scale!r}.")
+        scenario = self._scenario(
+            newdata, re_formula, allow_new_levels, marginal, autocor, ndraws, seed
+        )
+        linear = scale == "linear"
+        stream = self._on_scale(scenario, dpar, True) if linear else self._expected(scenario, dpar)
+        return as_table(scenario, stream, prob, interval, robust)
+
+    def predict(
+        self,
+        newdata: Any = None,
+        *,
+        re_formula: str | None = None,
+        allow_new_levels: bool = False,
+        marginal: bool = False,
+        autocor: str | None = None,
+        ndraws: int | None = None,
+        seed: int | None = None,
+        prob: float = 0.95,
+        interval: str = "eti",
+        robust: bool = False,
+    ) -> pd.DataFrame:
+        """`mean`, `sd`, `lower` and `upper` of `posterior_predict`, under the data's index.
+
+        The interval is for a new observation; for the mean's own, use `fitted`. An ordinal or
+        categorical model has instead a column for each category, with its probability.
+        """
+        scenario = self._scenario(
+            newdata, re_formula, allow_new_levels, marginal, autocor, ndraws, seed, paths=True
+        )
+        if not self.spec.family.has_categories:
+            return as_table(scenario, scenario.simulate(), prob, interval, robust)
+        check_interval(prob, interval)
+        chances = scenario.epred().map(lambda p: np.mean(p, axis=0, keepdims=True)).array()[0]
+        return pd.DataFrame(chances, scenario.design.index, categories(self.spec))
+
+    def residuals(
+        self,
+        newdata: Any = None,
+        *,
+        type: str = "ordinary",
+        re_formula: str | None = None,
+        allow_new_levels: bool = False,
+        marginal: bool = False,
+        autocor: str | None = None,
+        ndraws: int | None = None,
+        seed: int | None = None,
+        prob: float = 0.95,
+        interval: str = "eti",
+        robust: bool = False,
+    ) -> pd.DataFrame:
+        """`mean`, `sd`, `lower` and `upper` of each row's residual, under the data's index.
+
+        Parameters
+        ----------
+        type
+            `"ordinary"` is the response less its mean, and `"pearson"` divides that by the
+            response's sd. Both are NaN in a censored row. `"quantile"` is the randomised quantile
+            residual, which is standard normal under the model for counts and censored rows too.
+        autocor
+            By default a series is treated as in the likelihood, so that residuals should be
+            independent. `"replicate"` leaves the autocorrelation in them. `posterior_predict`
+            describes this and the other arguments.
+        """
+        if isinstance(newdata, str):
+            raise BayesGLMError(f"the first argument is a table. Write type={newdata!r}.")
+        scenario = self._scenario(
+            newdata, re_formula, allow_new_levels, marginal, autocor, ndraws, seed, observed=True
+        )
+        return as_table(scenario, residuals(scenario, type), prob, interval, robust)
+
+    def _scenario(
+        self,
+        newdata: Any,
+        re_formula: str | None,
+        allow_new_levels: bool,
+        marginal: bool,
+        autocor: str | None,
+        ndraws: int | None,
+        seed: int | None,
+        **needs: bool,
+    ) -> Scenario:
+        return scenario_for(
+            self.posterior,
+            newdata,
+            re_formula=re_formula,
+            allow_new_levels=allow_new_levels,
+            marginal=marginal,
+            autocor=autocor,
+            ndraws=ndraws,
+            seed=seed,
+            data2=self.model.data2,
+            **needs,
+        )
+
+    def _expected(self, scenario: Scenario, dpar: str | None) -> Stream:
+        return scenario.epred() if dpar is None else self._on_scale(scenario, dpar, linear=False)
+
+    def _on_scale(self, scenario: Scenario, dpar: str | None, linear: bool) -> Stream:
+        """The parameter that the user calls `dpar`, or its linear predictor."""
+        names = {parameter.title: parameter.name for parameter in self.spec.family.parameters}
+        if dpar is not None and not (isinstance(dpar, str) and dpar in names):
+            hint = suggest(str(dpar), names, "parameters")
+            raise BayesGLMError(f"the {self.spec.family.name} family has no {dpar!r}. {hint}")
+        name = names[dpar] if dpar else None
+        if linear and name and name not in self.spec.predictors:
+            raise BayesGLMError(
+                f"{dpar} has no formula, and so no linear predictor. For its values, use "
+                f"posterior_epred(dpar={dpar!r})."
+            )
+        return scenario.linpred(name) if linear else scenario.parameter(name)

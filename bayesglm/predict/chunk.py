@@ -81,7 +81,7 @@ class Chunk:
         self._check_mean_exists()
         values = self.values()
         if "mu" in self.etas and self._law_of(values).mean() is values["mu"]:
-            return self.parameter("mu") * (self.design["rate"] if "rate" in self.design else 1)
+            return self.parameter("mu") * self.design.columns.get("rate", 1)
         return self.spread.average(lambda etas: _expected(self.law(etas)), self.etas)
 
     def variance(self) -> np.ndarray:

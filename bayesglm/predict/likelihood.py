@@ -1,4 +1,4 @@
-"""The response's distribution and log-likelihood, with its additions applied once for all families."""
+"""The response's distribution and log-likelihood, with additions applied once for all families."""
 
 from collections.abc import Mapping
 

@@ -149,7 +149,7 @@ def _check_new_levels(
 def _with_relatives(
     block: Varying, new: tuple[tuple[str, ...], ...], name: str, data2: Mapping[str, Any]
 ) -> Varying:
-    """The block with every level of its matrix, so that no result depends on which are asked for."""
+    """The block with every level of its matrix, so no result depends on which are asked for."""
     labels = [label(value).strip() for value in getattr(data2.get(name), "index", ())]
     if unknown := [text for level in new if (text := "_".join(level)) not in labels]:
         raise DataError(

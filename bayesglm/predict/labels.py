@@ -1,0 +1,67 @@
+"""Arrays of (draw, row) under the data's own labels."""
+
+import re
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from bayesglm.predict.intervals import COLUMNS, check_interval, describe
+from bayesglm.predict.scenario import Scenario, Stream
+from bayesglm.spec import Spec
+from bayesglm.spec.names import distinct
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+DIMENSIONS = ("chain", "draw", "row", "category")
+
+
+def categories(spec: Spec) -> pd.Index:
+    """The response's labels in order, as integers if that is what they all are."""
+    whole = all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", level) for level in spec.levels)
+    return pd.Index([int(level) if whole else level for level in spec.levels], name="category")
+
+
+def as_array(scenario: Scenario, values: np.ndarray, name: str) -> "xr.DataArray":
+    """Values of (draw, row[, category]) as a DataArray of (chain, draw, row[, category])."""
+    import xarray as xr
+
+    posterior, index = scenario.posterior, scenario.design.index
+    values = values.reshape(posterior.chains, -1, *values.shape[1:])
+    coords = {"chain": pd.RangeIndex(posterior.chains), "draw": pd.RangeIndex(values.shape[1])}
+    if values.ndim == len(DIMENSIONS):
+        coords["category"] = _last_categories(posterior.spec, values.shape[-1])
+    if not isinstance(index, pd.MultiIndex):
+        coords["row"] = index.rename("row")
+    array = xr.DataArray(values, coords, DIMENSIONS[: values.ndim], name)
+    if isinstance(index, pd.MultiIndex):
+        # Each level becomes a coordinate, which needs a name of its own.
+        names = (f"row_level_{k}" if x is None else str(x) for k, x in enumerate(index.names))
+        index = index.set_names(distinct([*DIMENSIONS, *names])[len(DIMENSIONS) :])
+        array = array.assign_coords(xr.Coordinates.from_pandas_multiindex(index, "row"))
+    return array
+
+
+def as_table(
+    scenario: Scenario, stream: Stream, prob: float, interval: str, robust: bool
+) -> pd.DataFrame:
+    """A summary of each row. Values for categories go under (statistic, category)."""
+    check_interval(prob, interval)
+
+    def summary(values: np.ndarray) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            found = describe(values.reshape(len(values), -1), prob, interval, robust)
+        return found.T.reshape(len(COLUMNS), *values.shape[1:])
+
+    found = stream.map(summary).array().swapaxes(0, 1)
+    columns = pd.Index(("median", "mad", *COLUMNS[2:]) if robust else COLUMNS)
+    if found.ndim == 3:
+        labels = _last_categories(scenario.posterior.spec, found.shape[-1])
+        columns = pd.MultiIndex.from_product([columns, labels])
+    return pd.DataFrame(found.reshape(len(found), -1), scenario.design.index, columns)
+
+
+def _last_categories(spec: Spec, count: int) -> pd.Index:
+    """The first category has no linear predictor, so it may be missing."""
+    return categories(spec)[-count:]
