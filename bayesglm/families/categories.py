@@ -18,7 +18,7 @@ from bayesglm.families.family import (
     Values,
     mu,
 )
-from bayesglm.families.laws import Categorical, Law, log_diff_exp
+from bayesglm.families.laws import Categorical, Law, quietly
 from bayesglm.families.links import cloglog, logit, probit
 
 _CATEGORIES = Support("categories", 1, closed=(True, False), whole=True)
@@ -35,12 +35,13 @@ def _padded(values: np.ndarray, before: float | None, after: float | None) -> np
     return np.concatenate([*ends[0], values, *ends[1]], axis=-1)
 
 
+@quietly
 def _cumulative(p: Values) -> Law:
+    # F(high) - F(low) = F(high) (1 - F(low)) (1 - their odds ratio), precise in both tails.
     below, above = _passing(p)
-    below, above = _padded(below, -np.inf, 0.0), _padded(above, 0.0, -np.inf)
-    from_left = log_diff_exp(below[..., 1:], below[..., :-1])
-    from_right = log_diff_exp(above[..., :-1], above[..., 1:])
-    return Categorical(np.where(below[..., :-1] < -0.7, from_left, from_right))
+    log_p = _padded(below, None, 0.0) + _padded(above, 0.0, None)
+    log_p[..., 1:-1] += np.log(-np.expm1(-np.diff(below - above)))
+    return Categorical(log_p)
 
 
 def _stopping_ratio(p: Values) -> Law:
@@ -48,17 +49,33 @@ def _stopping_ratio(p: Values) -> Law:
     return Categorical(_padded(stop, None, 0.0) + _padded(go_on.cumsum(axis=-1), 0.0, None))
 
 
-def _own_function(name: str, setting: Setting) -> StanLaw:
+def _link_logs(setting: Setting) -> dict[str, str]:
     assert setting.link and setting.link.stan_logs
-    log_p, log_q = setting.link.stan_logs
-    term = Term(f"{name}_lpmf({{y}} | {{eta}}, {{thresholds}})", "single")
-    return StanLaw((term,), functions={name: {"log_p": log_p, "log_q": log_q}})
+    return dict(zip(("log_p", "log_q"), setting.link.stan_logs, strict=True))
 
 
 def _cumulative_in_stan(setting: Setting) -> StanLaw:
-    if setting.link is logit:
+    if setting.link is logit and not setting.weighted:
         return StanLaw((Term("ordered_logistic_{lp}mf({y} | {eta}, {thresholds})"),))
-    return _own_function("cumulative", setting)
+    logs, last = _link_logs(setting), setting.categories
+    first_rows = Rows("first", "in the first category", partial(_is_category, 1))
+    last_rows = Rows("last", "in the last category", partial(_is_category, last))
+    others = Rows("middle", "in a middle category", lambda c: (c["y"] > 1) & (c["y"] < last))
+    terms = (
+        Term(logs["log_p"].format("{to_upper}"), "each", first_rows),
+        Term("cumulative_between({to_lower}, {to_upper})", "each", others),
+        Term(logs["log_q"].format("{to_lower}"), "each", last_rows),
+    )
+    distances = {
+        "to_lower": ("append_row(0, {thresholds})[{y}] - {eta}", "to the threshold below, if any"),
+        "to_upper": ("append_row({thresholds}, 0)[{y}] - {eta}", "to the threshold above, if any"),
+    }
+    return StanLaw(terms, functions={"cumulative": logs}, locals=distances)
+
+
+def _stopping_ratio_in_stan(setting: Setting) -> StanLaw:
+    term = Term("sratio_lpmf({y} | {eta}, {thresholds})", "single")
+    return StanLaw((term,), functions={"sratio": _link_logs(setting)})
 
 
 cumulative = Family(
@@ -73,7 +90,7 @@ cumulative = Family(
 sratio = replace(
     cumulative,
     name="sratio",
-    stan=partial(_own_function, "sratio"),
+    stan=_stopping_ratio_in_stan,
     law=_stopping_ratio,
     thresholds="vector",
 )

@@ -1,4 +1,4 @@
-"""Families for real and positive responses."""
+"""Families for responses that may be any real number."""
 
 from dataclasses import replace
 
@@ -6,55 +6,87 @@ import numpy as np
 from scipy import special
 
 from bayesglm.families.family import (
-    POSITIVE,
     REAL,
     SIGMA,
     Family,
     Parameter,
+    Setting,
     StanLaw,
     Support,
     Term,
     Values,
     builtin,
-    concentration,
     mu,
     probability,
 )
-from bayesglm.families.laws import Law, SciPyLaw
+from bayesglm.families.laws import Array, Law
 from bayesglm.families.links import identity, inverse, log, logm1, sqrt
+from bayesglm.families.scipy_laws import Continuous, SkewNormal
 
 _LOCATION = mu(REAL, identity, log, inverse, sqrt)
-_MEAN = mu(POSITIVE, log, identity, inverse, sqrt)
+_LOG_ROOT_2PI = np.log(2 * np.pi) / 2
 
 
-def _normal_tails(y: str) -> dict[str, str]:
-    # normal_lccdf underflows at 8 sds, so the upper tail is the mirrored lower one.
-    return {
-        "lcdf": f"normal_lcdf({y} | {{mu}}, {{sigma}})",
-        "lccdf": f"normal_lcdf(-{y} | -{{mu}}, {{sigma}})",
-    }
+def log_normal(y: Array, mean: Array, sd: Array) -> Array:
+    return -0.5 * ((y - mean) / sd) ** 2 - (np.log(sd) + _LOG_ROOT_2PI)
+
+
+def with_normal_tails(y: str, *terms: Term) -> StanLaw:
+    # In some versions normal_lccdf underflows at 8 sds, so the lower tail is mirrored.
+    lower, upper = (
+        f"normal_lcdf({y} | {{mu}}, {{sigma}})",
+        f"normal_lcdf(-{y} | -{{mu}}, {{sigma}})",
+    )
+    return StanLaw(terms, lower, upper, tails_sum=True)
 
 
 def _normal(p: Values) -> Law:
     mean, sd = p["mu"], p["sigma"]
+    return Continuous("norm", (mean, sd), mean, lambda y: log_normal(y, mean, sd), lambda _: sd**2)
 
-    def density(y: np.ndarray) -> np.ndarray:
-        return -0.5 * ((y - mean) / sd) ** 2 - np.log(np.sqrt(2 * np.pi) * sd)
 
-    return SciPyLaw("norm", (mean, sd), expected=mean, density=density)
+def _normal_in_stan(setting: Setting) -> StanLaw:
+    if not setting.weighted:
+        return with_normal_tails("{y}", Term("normal_{lp}df({y} | {mu}, {sigma})"))
+    return with_normal_tails(
+        "{y}",
+        Term("-0.5 * square(({y} - {mu}) ./ {sigma})", "each"),
+        Term("-log(sqrt(2 * pi()) * {sigma})", "each"),
+    )
 
 
 gaussian = Family(
     "gaussian",
     REAL,
     (_LOCATION, SIGMA),
-    lambda _: builtin("normal", "{mu}, {sigma}", **_normal_tails("{y}")),
+    _normal_in_stan,
     _normal,
     residuals=True,
     takes_se=True,
     is_normal=True,
 )
 
+
+def _student(p: Values) -> Law:
+    nu, mean, scale = p["nu"], p["mu"], p["sigma"]
+
+    def density(y: Array) -> Array:
+        constant = special.betaln(nu / 2, 0.5) + np.log(np.sqrt(nu) * scale)
+        return -(nu + 1) / 2 * np.log1p(((y - mean) / scale) ** 2 / nu) - constant
+
+    def kernel(y: Array) -> Array:
+        return (nu * scale**2 + (y - mean) ** 2) / (nu - 1)
+
+    return Continuous("t", (nu, mean, scale), mean, density, kernel)
+
+
+# student_t_lcdf has no gradient at exactly 0, or beyond 1e8.
+_STUDENT = builtin(
+    "student_t",
+    "{nu}, {mu}, {sigma}",
+    lcdf="student_t_lcdf(fmin(({y} - {mu}) ./ {sigma} + 1e-15, 1e7) | {nu}, 0, 1)",
+    lccdf="student_t_lcdf(fmin(({mu} - {y}) ./ {sigma} + 1e-15, 1e7) | {nu}, 0, 1)",
+)
 student = Family(
     "student",
     REAL,
@@ -72,8 +104,8 @@ student = Family(
             start=10,
         ),
     ),
-    lambda _: builtin("student_t", "{nu}, {mu}, {sigma}"),
-    lambda p: SciPyLaw("t", (p["nu"], p["mu"], p["sigma"]), expected=p["mu"]),
+    lambda _: _STUDENT,
+    _student,
     residuals=True,
     takes_se=True,
 )
@@ -83,11 +115,25 @@ def _skew_normal(p: Values) -> Law:
     """Skew normal with mean `mu` and sd `sigma`."""
     shift = np.sqrt(2 / np.pi) * p["alpha"] / np.sqrt(1 + p["alpha"] ** 2)
     scale = p["sigma"] / np.sqrt(1 - shift**2)
-    return SciPyLaw("skewnorm", (p["alpha"], p["mu"] - scale * shift, scale), expected=p["mu"])
+    location = p["mu"] - scale * shift
+
+    def density(y: Array) -> Array:
+        tilt = special.log_ndtr(p["alpha"] * (y - location) / scale)
+        return np.log(2) + log_normal(y, location, scale) + tilt
+
+    return SkewNormal("skewnorm", (p["alpha"], location, scale), p["mu"], density)
 
 
-_OMEGA = "{sigma} ./ sqrt(1 - 2 / pi() * square({alpha}) ./ (1 + square({alpha})))"
-_XI = "{mu} - {sigma} .* {alpha} ./ sqrt(pi() / 2 + (pi() / 2 - 1) * square({alpha}))"
+_SKEW_NORMAL = builtin(
+    "skew_normal",
+    "{xi}, {omega}, {alpha}",
+    lccdf="skew_normal_lcdf(-{y} | -{xi}, {omega}, -{alpha})",
+    locals={
+        "bias": ("sqrt(2 / pi()) * {alpha} ./ sqrt(1 + square({alpha}))", "mean at a scale of 1"),
+        "omega": ("{sigma} ./ sqrt(1 - square({bias}))", "scale that makes sigma the sd"),
+        "xi": ("{mu} - {omega} .* {bias}", "location that makes mu the mean"),
+    },
+)
 skew_normal = Family(
     "skew_normal",
     REAL,
@@ -96,14 +142,37 @@ skew_normal = Family(
         SIGMA,
         Parameter("alpha", REAL, (identity,), "skewness", *["normal(0, 4)"] * 3, start=0.5),
     ),
-    lambda _: builtin(
-        "skew_normal",
-        f"{_XI}, {_OMEGA}, {{alpha}}",
-        lccdf=f"skew_normal_lcdf(-{{y}} | -({_XI}), {_OMEGA}, -{{alpha}})",
-    ),
+    lambda _: _SKEW_NORMAL,
     _skew_normal,
     takes_se=True,
 )
+
+
+def _exgaussian(p: Values) -> Law:
+    """A normal plus an exponential, whose sum has mean `mu`."""
+    sd, beta, centre = p["sigma"], p["beta"], p["mu"] - p["beta"]
+
+    def density(y: Array) -> Array:
+        z, ratio = (y - centre) / sd, sd / beta
+        return ratio * (ratio / 2 - z) + special.log_ndtr(z - ratio) - np.log(beta)
+
+    def kernel(y: Array) -> Array:
+        return sd**2 * np.exp(log_normal(y, centre, sd) - density(y)) + beta * (y - centre)
+
+    return Continuous("exponnorm", (beta / sd, centre, sd), p["mu"], density, kernel)
+
+
+def _exgaussian_in_stan(_: Setting) -> StanLaw:
+    # exp_mod_normal underflows where beta is small, which nearly normal responses allow.
+    decay = "({peak} - {y}) ./ {beta} + square({sigma} ./ {beta}) / 2"
+    onset = "normal_lcdf({y} | {peak} + square({sigma}) ./ {beta}, {sigma})"
+    return StanLaw(
+        (Term(decay + " - log({beta})", "each"), Term(onset)),
+        f"log_diff_exp(normal_lcdf({{y}} | {{peak}}, {{sigma}}),\n      {decay}\n      + {onset})",
+        f"log_sum_exp(normal_lcdf(-{{y}} | -{{peak}}, {{sigma}}),\n      {decay}\n      + {onset})",
+        locals={"peak": ("{mu} - {beta}", "mean of the normal part")},
+    )
+
 
 exgaussian = Family(
     "exgaussian",
@@ -120,18 +189,26 @@ exgaussian = Family(
             start=0.6,
         ),
     ),
-    lambda _: builtin("exp_mod_normal", "{mu} - {beta}, {sigma}, inv({beta})"),
-    lambda p: SciPyLaw(
-        "exponnorm", (p["beta"] / p["sigma"], p["mu"] - p["beta"], p["sigma"]), expected=p["mu"]
-    ),
+    _exgaussian_in_stan,
+    _exgaussian,
 )
 
 
 def _asymmetric_laplace(p: Values) -> Law:
     """The law whose `quantile` is `mu`."""
-    q = p["quantile"]
-    scale = p["sigma"] / np.sqrt(q * (1 - q))
-    return SciPyLaw("laplace_asymmetric", (np.sqrt(q / (1 - q)), p["mu"], scale))
+    q, location, sigma = p["quantile"], p["mu"], p["sigma"]
+
+    def density(y: Array) -> Array:
+        return np.log(q * (1 - q) / sigma) - (y - location) / sigma * (q - (y < location))
+
+    # The means of the exponential halves above and below mu.
+    up, down = sigma / q, sigma / (1 - q)
+
+    def kernel(y: Array) -> Array:
+        return up * down + (y - location) * np.where(y < location, -down, up)
+
+    args = np.sqrt(q / (1 - q)), location, np.sqrt(up * down)
+    return Continuous("laplace_asymmetric", args, location + up - down, density, kernel)
 
 
 asym_laplace = Family(
@@ -142,73 +219,4 @@ asym_laplace = Family(
     _asymmetric_laplace,
 )
 
-lognormal = Family(
-    "lognormal",
-    POSITIVE,
-    (mu(REAL, identity, inverse), SIGMA),
-    lambda _: builtin("lognormal", "{mu}, {sigma}", **_normal_tails("log({y})")),
-    lambda p: SciPyLaw(
-        "lognorm", (p["sigma"], 0, np.exp(p["mu"])), expected=np.exp(p["mu"] + p["sigma"] ** 2 / 2)
-    ),
-    like_mu=lambda columns: np.log(columns["y"]),
-    logged=True,
-)
-
-shifted_lognormal = replace(
-    lognormal,
-    name="shifted_lognormal",
-    parameters=(
-        *lognormal.parameters,
-        Parameter("ndt", POSITIVE, (log,), "shift", brms_intercept="", below_response=True),
-    ),
-    stan=lambda _: StanLaw(
-        (Term("lognormal_{lp}df({y} - {ndt} | {mu}, {sigma})"),),
-        # A bound below the shift cuts nothing off.
-        **_normal_tails("log(fmax({y} - {ndt}, 1e-300))"),  # type: ignore[arg-type]
-    ),
-    law=lambda p: SciPyLaw("lognorm", (p["sigma"], p["ndt"], np.exp(p["mu"]))),
-)
-
-gamma = Family(
-    "gamma",
-    POSITIVE,
-    (_MEAN, concentration("shape", "shape", "lognormal(1, 3)", start=2, power=-1)),
-    lambda _: builtin("gamma", "{shape}, {shape} ./ {mu}"),
-    lambda p: SciPyLaw("gamma", (p["shape"], 0, p["mu"] / p["shape"]), expected=p["mu"]),
-)
-
-
-def _weibull(p: Values) -> Law:
-    """Weibull with mean `mu`, so that coefficients act on the expected response."""
-    scale = p["mu"] / special.gamma(1 + 1 / p["shape"])
-    return SciPyLaw("weibull_min", (p["shape"], 0, scale), expected=p["mu"])
-
-
-weibull = Family(
-    "weibull",
-    POSITIVE,
-    (_MEAN, concentration("shape", "shape", "lognormal(0.5, 1.5)", start=1, power=-2)),
-    lambda _: builtin("weibull", "{shape}, {mu} ./ tgamma(1 + inv({shape}))"),
-    _weibull,
-)
-
-exponential = Family(
-    "exponential",
-    POSITIVE,
-    (_MEAN,),
-    lambda _: builtin("exponential", "inv({mu})"),
-    lambda p: SciPyLaw("expon", (0, p["mu"]), expected=p["mu"]),
-)
-
-FAMILIES = (
-    gaussian,
-    student,
-    skew_normal,
-    exgaussian,
-    asym_laplace,
-    lognormal,
-    shifted_lognormal,
-    gamma,
-    weibull,
-    exponential,
-)
+FAMILIES = (gaussian, student, skew_normal, exgaussian, asym_laplace)

@@ -1,8 +1,8 @@
 """The records that describe a family."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 import numpy as np
 
@@ -119,6 +119,13 @@ class Rows:
     about: str
     pick: Callable[[Columns], np.ndarray]
 
+    def __and__(self, other: "Rows | None") -> "Rows":
+        """The rows in both sets. None stands for every row."""
+        if other is None:
+            return self
+        name, about = f"{self.name}_{other.name}", f"{self.about} and {other.about}"
+        return Rows(name, about, lambda columns: self.pick(columns) & other.pick(columns))
+
 
 @dataclass(frozen=True)
 class Term:
@@ -142,19 +149,35 @@ class Term:
 
 @dataclass(frozen=True)
 class StanLaw:
-    """A family in Stan: its log density, and for one row its log cdf and the complement."""
+    """A family in Stan: its log density, and for one row its log cdf and the complement.
+
+    Attributes
+    ----------
+    tails_sum
+        Whether `lcdf` and `lccdf` also take many rows, and sum over them.
+    log_zero
+        For a count, each row's log probability of 0, where the link keeps mu in its range.
+    functions
+        The templates of the functions that it calls, each with the values that fill it.
+    locals
+        Further placeholders, each with its formula and a comment.
+    """
 
     terms: tuple[Term, ...]
     lcdf: str = ""
     lccdf: str = ""
+    tails_sum: bool = False
+    log_zero: str = ""
     functions: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    locals: Mapping[str, tuple[str, str]] = field(default_factory=dict)
 
 
-def builtin(name: str, args: str, kind: str = "df", lcdf: str = "", lccdf: str = "") -> StanLaw:
-    """One of Stan's own distributions."""
+def builtin(name: str, args: str, kind: str = "df", **changes: Any) -> StanLaw:
+    """One of Stan's own distributions, with any changes to its fields."""
     call = f"({{y}} | {args})"
     density = Term(f"{name}_{{lp}}{kind}{call}")
-    return StanLaw((density,), lcdf or f"{name}_lcdf{call}", lccdf or f"{name}_lccdf{call}")
+    law = StanLaw((density,), f"{name}_lcdf{call}", f"{name}_lccdf{call}", tails_sum=True)
+    return replace(law, **changes)
 
 
 @dataclass(frozen=True)
@@ -162,11 +185,14 @@ class Setting:
     """What a family may exploit in its Stan code.
 
     `link` is mu's link, if `{eta}` is available. `shared` names the parameters that are the same
-    for every row, and is empty in the textbook program.
+    for every row, and is empty in the textbook program. With `weighted`, a `density` term needs a
+    loop where an `each` term does not. `categories` counts the response's.
     """
 
     link: Link | None = None
     shared: frozenset[str] = frozenset()
+    weighted: bool = False
+    categories: int = 0
 
 
 class Values(dict[str, np.ndarray]):

@@ -1,8 +1,9 @@
-"""Distributions over arrays of parameters: SciPy's, and truncated, inflated and categorical ones."""
+"""Distributions over arrays of parameters, and the truncated, inflated and categorical ones."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,17 @@ import numpy as np
 Array = np.ndarray
 type Shape = tuple[int, ...]
 
+# For laws' methods, where a probability of 0 or an infinite bound is an ordinary value.
+quietly = np.errstate(all="ignore")
+_ROUNDING = 1e-12
+_REJECTION_ROUNDS = 30
+
 
 class Law(ABC):
-    """A distribution whose parameters broadcast against its argument."""
+    """A distribution whose parameters broadcast against its argument.
+
+    A discrete law is on whole numbers from 0 up. A continuous one defines its own quantiles.
+    """
 
     @property
     @abstractmethod
@@ -38,19 +47,23 @@ class Law(ABC):
     @abstractmethod
     def sample(self, rng: np.random.Generator, shape: Shape) -> Array: ...
 
-    def quantile(self, p: Any) -> Array:
-        raise NotImplementedError
-
-    def upper_quantile(self, q: Any) -> Array:
-        """The y that is exceeded with probability q."""
-        raise NotImplementedError
-
+    @abstractmethod
     def at(self, mask: Array) -> "Law":
         """The same law for the elements where `mask` holds, flattened."""
-        raise NotImplementedError
+
+    @quietly
+    def quantile(self, p: Any) -> Array:
+        """The smallest y with P(Y <= y) of at least p."""
+        return _first_count(lambda y: self.log_cdf(y) < np.log(p) - _ROUNDING)
+
+    @quietly
+    def upper_quantile(self, q: Any) -> Array:
+        """The smallest y with P(Y > y) of at most q."""
+        return _first_count(lambda y: self.log_sf(y) > np.log(q) + _ROUNDING)
 
     def log_between(self, low: Any, high: Any) -> Array:
         """log P(low < Y <= high), from whichever tail keeps its precision."""
+        low, high = np.broadcast_arrays(low, high)
         if np.all(np.isposinf(high)):
             return self.log_sf(low)
         if np.all(np.isneginf(low)):
@@ -59,10 +72,15 @@ class Law(ABC):
         from_left = log_diff_exp(self.log_cdf(high), below)
         return np.where(below < -0.7, from_left, log_diff_exp(self.log_sf(low), self.log_sf(high)))
 
+    def moment_between(self, low: Any, high: Any, power: int) -> Array:
+        """The mean of Y to the power 1 or 2, given that low < Y <= high."""
+        law = Truncated(self, low, high)
+        return _summed_moment(law, power) if self.discrete else _integrated_moment(law, power)
 
+
+@quietly
 def log_diff_exp(a: Array, b: Array) -> Array:
-    with np.errstate(all="ignore"):
-        return np.where(a > b, a + np.log(-np.expm1(b - a)), -np.inf)
+    return np.where(a <= b, -np.inf, a + np.log(-np.expm1(b - a)))
 
 
 def just_below(y: Any) -> Array:
@@ -70,66 +88,43 @@ def just_below(y: Any) -> Array:
     return np.nextafter(y, -np.inf)
 
 
-def _at(values: Any, mask: Array) -> Array:
+def picked(values: Any, mask: Array) -> Array:
     return np.broadcast_to(values, mask.shape)[mask]
 
 
-@dataclass(frozen=True, eq=False)
-class SciPyLaw(Law):
-    """A distribution from `scipy.stats`, by name.
+def _first_count(too_small: Callable[[Any], Array]) -> Array:
+    """Bisection, which reaches further into the tails than SciPy's discrete quantiles."""
+    high = np.zeros(np.shape(too_small(0.0)))
+    low = high - 1
+    while (short := too_small(high) & (high < 2**51)).any():
+        low, high = np.where(short, high, low), np.where(short, 2 * high + 1, high)
+    while np.any(high - low > 1):
+        middle = np.ceil((low + high) / 2)
+        short = too_small(middle)
+        low, high = np.where(short, middle, low), np.where(short, high, middle)
+    return high
 
-    `density` and `expected` are short cuts for the two methods that run over every draw and row.
-    SciPy's generic versions are several times slower.
-    """
 
-    name: str
-    args: tuple[Any, ...] = ()
-    options: dict[str, Any] = field(default_factory=dict)
-    expected: Any = None
-    density: Callable[[Array], Array] | None = None
+def _integrated_moment(law: "Truncated", power: int) -> Array:
+    """The tanh-sinh rule on the quantile function, which copes with its infinite ends."""
+    step = 0.25 / power**2  # A variance is a difference of moments, so needs more digits.
+    t = np.arange(-3, 3.01, step)
+    p = 1 / (1 + np.exp(-np.pi * np.sinh(t)))
+    nodes = zip(p, p[::-1], step * np.pi * np.cosh(t) * p * p[::-1], strict=True)
+    return sum((w * law.split_at(p, q) ** power for p, q, w in nodes), np.array(0.0))
 
-    @property
-    def _scipy(self) -> Any:
-        from scipy import stats
 
-        return getattr(stats, self.name)
-
-    def _call(self, method: str, *first: Any, **more: Any) -> Array:
-        return getattr(self._scipy, method)(*first, *self.args, **self.options, **more)
-
-    @property
-    def discrete(self) -> bool:
-        return hasattr(self._scipy, "logpmf")
-
-    def log_density(self, y: Any) -> Array:
-        if self.density:
-            return self.density(y)
-        return self._call("logpmf" if self.discrete else "logpdf", y)
-
-    def log_cdf(self, y: Any) -> Array:
-        return self._call("logcdf", y)
-
-    def log_sf(self, y: Any) -> Array:
-        return self._call("logsf", y)
-
-    def quantile(self, p: Any) -> Array:
-        return self._call("ppf", p)
-
-    def upper_quantile(self, q: Any) -> Array:
-        return self._call("isf", q)
-
-    def mean(self) -> Array:
-        return self._call("mean") if self.expected is None else self.expected
-
-    def variance(self) -> Array:
-        return self._call("var")
-
-    def sample(self, rng: np.random.Generator, shape: Shape) -> Array:
-        return self._call("rvs", size=shape, random_state=rng)
-
-    def at(self, mask: Array) -> Law:
-        options = {key: _at(value, mask) for key, value in self.options.items()}
-        return SciPyLaw(self.name, tuple(_at(arg, mask) for arg in self.args), options)
+@quietly
+def _summed_moment(law: "Truncated", power: int) -> Array:
+    base, mass, last_cut = law.base, np.exp(law.log_mass), int(np.max(np.maximum(law.low, 0)))
+    if np.all(np.isposinf(law.high)) and (last_cut == 0 or np.all(mass > 1e-5)):
+        # What is cut off is a short sum, where the tail that is kept may be a long one.
+        total = base.mean() if power == 1 else base.variance() + base.mean() ** 2
+        for k in range(1, last_cut + 1):
+            total = total - (k <= law.low) * k**power * np.exp(base.log_density(k))
+        return total / mass
+    values = range(int(np.min(law.quantile(1e-13))), int(np.max(law.upper_quantile(1e-13))) + 1)
+    return sum((k**power * np.exp(law.log_density(k)) for k in values), np.array(0.0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,16 +139,27 @@ class Truncated(Law):
     def discrete(self) -> bool:
         return self.base.discrete
 
-    def _log_mass(self) -> Array:
+    @cached_property
+    def log_mass(self) -> Array:
         return self.base.log_between(self.low, self.high)
 
+    @cached_property
+    def _shares(self) -> tuple[Array, ...]:
+        """The base's probabilities below, within and above the range."""
+        logs = self.base.log_cdf(self.low), self.log_mass, self.base.log_sf(self.high)
+        return tuple(map(np.exp, logs))
+
+    def _within(self, y: Any) -> Array:
+        return np.clip(y, self.low, self.high)
+
+    @quietly
     def log_density(self, y: Any) -> Array:
         inside = (y > self.low) & (y <= self.high)
-        return np.where(inside, self.base.log_density(y) - self._log_mass(), -np.inf)
+        return np.where(inside, self.base.log_density(y) - self.log_mass, -np.inf)
 
+    @quietly
     def log_between(self, low: Any, high: Any) -> Array:
-        low, high = (np.clip(end, self.low, self.high) for end in (low, high))
-        return self.base.log_between(low, high) - self._log_mass()
+        return self.base.log_between(self._within(low), self._within(high)) - self.log_mass
 
     def log_cdf(self, y: Any) -> Array:
         return self.log_between(-np.inf, y)
@@ -162,59 +168,46 @@ class Truncated(Law):
         return self.log_between(y, np.inf)
 
     def quantile(self, p: Any) -> Array:
-        return self._quantile(p, 1 - p)
+        return super().quantile(p) if self.discrete else self.split_at(p, 1 - p)
 
     def upper_quantile(self, q: Any) -> Array:
-        return self._quantile(1 - q, q)
+        return super().upper_quantile(q) if self.discrete else self.split_at(1 - q, q)
 
-    def _quantile(self, p: Any, q: Any) -> Array:
-        mass = np.exp(self._log_mass())
-        below = np.exp(self.base.log_cdf(self.low)) + p * mass
-        above = np.exp(self.base.log_sf(self.high)) + q * mass
+    def split_at(self, p: Any, q: Any) -> Array:
+        """A continuous law's y with p below it and q above, from the more precise of the two."""
+        before, mass, after = self._shares
+        below, above = before + p * mass, after + q * mass
         y = np.where(below < 0.5, self.base.quantile(below), self.base.upper_quantile(above))
-        return np.clip(y, np.floor(self.low) + 1 if self.discrete else self.low, self.high)
+        # So far out that the mass underflows, all of it is next to the nearer bound.
+        y = np.where(mass < 1e-280, np.where(before < 0.5, self.high, self.low), y)
+        return np.clip(y, np.nextafter(self.low, np.inf), self.high)
 
     def mean(self) -> Array:
-        return self._moment(1)
+        return self.base.moment_between(self.low, self.high, 1)
 
     def variance(self) -> Array:
-        return self._moment(2) - self._moment(1) ** 2
+        return self.base.moment_between(self.low, self.high, 2) - self.mean() ** 2
 
-    def _moment(self, power: int) -> Array:
-        if not self.discrete:
-            # The tanh-sinh rule on the quantile function, which copes with its infinite ends.
-            t = np.arange(-3, 3.1, 0.25)
-            p = 1 / (1 + np.exp(-np.pi * np.sinh(t)))
-            nodes = zip(p, p[::-1], 0.25 * np.pi * np.cosh(t) * p * p[::-1], strict=True)
-            return sum((w * self._quantile(p, q) ** power for p, q, w in nodes), np.array(0.0))
-        mass = np.exp(self._log_mass())
-        first = max(int(np.max(np.maximum(self.low, -1))) + 1, 0)
-        if np.all(np.isposinf(self.high)) and (first <= 1 or np.all(mass > 1e-5)):
-            # What is cut off is a short sum, where the tail that is kept may be a long one.
-            mean = self.base.mean()
-            total = mean if power == 1 else self.base.variance() + mean**2
-            for k in range(1, first):
-                total = total - (k <= self.low) * k**power * np.exp(self.base.log_density(k))
-            return total / mass
-        values = range(
-            int(np.min(np.maximum(self.low, 0))), int(np.max(self.upper_quantile(1e-12))) + 1
-        )
-        return sum((k**power * np.exp(self.log_density(k)) for k in values), np.array(0.0))
+    def moment_between(self, low: Any, high: Any, power: int) -> Array:
+        return self.base.moment_between(self._within(low), self._within(high), power)
 
     def sample(self, rng: np.random.Generator, shape: Shape) -> Array:
         """By rejection while that is quick, then by the quantile function."""
-        y = np.array(self.base.sample(rng, shape), dtype=float)
-        for attempt in range(31):
-            outside = (y <= self.low) | (y > self.high)
+        y = np.array(self.base.sample(rng, shape), dtype=float).ravel()
+        law, left, tried = self, np.arange(y.size), y.reshape(shape)
+        for attempt in range(1, _REJECTION_ROUNDS + 1):
+            outside = (tried <= law.low) | (tried > law.high)
             if not outside.any():
                 break
-            rest, size = self.at(outside), int(outside.sum())
-            last = attempt == 30
-            y[outside] = rest.quantile(rng.random(size)) if last else rest.base.sample(rng, (size,))
-        return y
+            law, left = law.at(outside), left[outside.ravel()]
+            if attempt < _REJECTION_ROUNDS:
+                y[left] = tried = law.base.sample(rng, left.shape)
+            else:
+                y[left] = law.quantile(rng.random(left.shape))
+        return y.reshape(shape)
 
     def at(self, mask: Array) -> "Truncated":
-        return Truncated(self.base.at(mask), _at(self.low, mask), _at(self.high, mask))
+        return Truncated(self.base.at(mask), picked(self.low, mask), picked(self.high, mask))
 
 
 @dataclass(frozen=True, eq=False)
@@ -229,22 +222,23 @@ class Inflated(Law):
     def discrete(self) -> bool:
         return self.base.discrete
 
-    @property
+    @cached_property
     def _rest(self) -> Array:
         return 1 - self.zero - self.one
 
+    @quietly
     def _mix(self, log_base: Array, with_zero: Any, with_one: Any) -> Array:
+        """The log of the base's share of a probability, plus the extra masses that count."""
         extra = self.zero * with_zero + self.one * with_one
-        with np.errstate(divide="ignore"):
-            return np.logaddexp(np.log(self._rest) + log_base, np.log(extra))
+        alone = np.log(self._rest) + log_base
+        return np.where(extra > 0, np.log(extra + np.exp(alone)), alone)
 
     def log_density(self, y: Any) -> Array:
-        at_one = (y == 1) & np.any(self.one)
-        if self.discrete:
-            return self._mix(self.base.log_density(y), y == 0, at_one)
-        atom = (y == 0) | at_one
-        smooth = self.base.log_density(np.where(atom, 0.5, y))
-        return self._mix(np.where(atom, -np.inf, smooth), y == 0, at_one)
+        at_zero, at_one = y == 0, (y == 1) & np.any(self.one)
+        log_base = self.base.log_density(y)
+        if not self.discrete:
+            log_base = np.where(at_zero | at_one, -np.inf, log_base)
+        return self._mix(log_base, at_zero, at_one)
 
     def log_cdf(self, y: Any) -> Array:
         return self._mix(self.base.log_cdf(y), y >= 0, y >= 1)
@@ -252,10 +246,12 @@ class Inflated(Law):
     def log_sf(self, y: Any) -> Array:
         return self._mix(self.base.log_sf(y), y < 0, y < 1)
 
+    @quietly
     def quantile(self, p: Any) -> Array:
         inner = self.base.quantile(np.clip((p - self.zero) / self._rest, 0, 1))
         return np.where(p <= self.zero, 0, inner)
 
+    @quietly
     def upper_quantile(self, q: Any) -> Array:
         inner = self.base.upper_quantile(np.clip((q - self.one) / self._rest, 0, 1))
         return np.where(q >= 1 - self.zero, 0, inner)
@@ -267,14 +263,19 @@ class Inflated(Law):
         square = self.base.variance() + self.base.mean() ** 2
         return self._rest * square + self.one - self.mean() ** 2
 
+    @quietly
+    def moment_between(self, low: Any, high: Any, power: int) -> Array:
+        zero, one = self.zero * ((low < 0) & (high >= 0)), self.one * ((low < 1) & (high >= 1))
+        rest = self._rest * np.exp(self.base.log_between(low, high))
+        total = np.where(rest > 0, rest * self.base.moment_between(low, high, power), 0)
+        return (total + one) / (rest + zero + one)
+
     def sample(self, rng: np.random.Generator, shape: Shape) -> Array:
-        u = rng.random(shape)
-        return np.where(
-            u < self.zero, 0, np.where(u > 1 - self.one, 1, self.base.sample(rng, shape))
-        )
+        u, plain = rng.random(shape), self.base.sample(rng, shape)
+        return np.where(u < self.zero, 0, np.where(u > 1 - self.one, 1, plain))
 
     def at(self, mask: Array) -> Law:
-        return Inflated(self.base.at(mask), _at(self.zero, mask), _at(self.one, mask))
+        return Inflated(self.base.at(mask), picked(self.zero, mask), picked(self.one, mask))
 
 
 @dataclass(frozen=True, eq=False)
@@ -299,7 +300,10 @@ class Categorical(Law):
         return np.logaddexp.reduce(np.where(chosen, self.log_p, -np.inf), axis=-1)
 
     def log_density(self, y: Any) -> Array:
-        return np.where(self._codes == np.asarray(y)[..., None], self.log_p, -np.inf).max(axis=-1)
+        found = np.array(-np.inf)
+        for code in self._codes:
+            found = np.where(y == code, self.log_p[..., code - 1], found)
+        return found
 
     def log_cdf(self, y: Any) -> Array:
         return self._total(self._codes <= np.asarray(y)[..., None])
@@ -316,3 +320,6 @@ class Categorical(Law):
     def sample(self, rng: np.random.Generator, shape: Shape) -> Array:
         passed = rng.random(shape)[..., None] > self.probabilities.cumsum(axis=-1)[..., :-1]
         return 1 + passed.sum(axis=-1)
+
+    def at(self, mask: Array) -> Law:
+        return Categorical(np.broadcast_to(self.log_p, (*mask.shape, len(self._codes)))[mask])

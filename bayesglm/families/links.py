@@ -29,12 +29,18 @@ class Link:
         if self.logs:
             return self.logs[0](eta), self.logs[1](eta)
         p = self.inverse(eta)
-        return np.log(p), np.log1p(-p)
+        with np.errstate(all="ignore"):
+            return np.log(p), np.log1p(-p)
 
 
 def _log_expit(x: np.ndarray) -> np.ndarray:
     # NumPy's vector instructions make this several times quicker than special.log_expit.
     return np.minimum(x, 0) - np.log1p(np.exp(-np.abs(x)))
+
+
+def _exp(x: np.ndarray) -> np.ndarray:
+    """exp, kept from 0 and infinity where a probability has long since rounded to 0 or 1."""
+    return np.exp(np.clip(x, -700, 700))
 
 
 identity = Link("identity", np.asarray, np.asarray, "{}", has_units=True)
@@ -45,7 +51,7 @@ logm1 = Link("logm1", lambda x: np.log(x - 1), lambda x: 1 + np.exp(x), "1 + exp
 logit = Link(
     "logit",
     special.logit,
-    lambda x: 1 / (1 + np.exp(-x)),
+    lambda x: 1 / (1 + _exp(-x)),
     "inv_logit({})",
     logs=(_log_expit, lambda x: _log_expit(-x)),
     stan_logs=("log_inv_logit({})", "log1m_inv_logit({})"),
@@ -61,9 +67,9 @@ probit = Link(
 cloglog = Link(
     "cloglog",
     lambda p: np.log(-np.log1p(-p)),
-    lambda x: -np.expm1(-np.exp(x)),
+    lambda x: -np.expm1(-_exp(x)),
     "inv_cloglog({})",
-    logs=(lambda x: np.log(-np.expm1(-np.exp(x))), lambda x: -np.exp(x)),
+    logs=(lambda x: np.log(-np.expm1(-_exp(x))), lambda x: -_exp(x)),
     stan_logs=("log1m_exp(-exp({}))", "(-exp({}))"),
 )
 

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Literal
 
 import numpy as np
 
-from bayesglm.families.continuous import gamma, lognormal
 from bayesglm.families.counts import negbinomial, poisson
 from bayesglm.families.family import (
     Columns,
@@ -19,6 +19,7 @@ from bayesglm.families.family import (
     probability,
 )
 from bayesglm.families.laws import Inflated, Truncated
+from bayesglm.families.positive import gamma, lognormal
 from bayesglm.families.proportions import beta, binomial
 
 _ZERO = Rows("zero", "that are 0", lambda c: c["y"] == 0)
@@ -27,22 +28,11 @@ _POSITIVE = Rows("positive", "above 0", lambda c: c["y"] > 0)
 _INSIDE = Rows("inside", "between 0 and 1", lambda c: (c["y"] > 0) & (c["y"] < 1))
 _ZI = probability("zi", "chance of an extra zero", 0.3)
 _HU = probability("hu", "chance of a zero", 0.3)
-# Each count family's log probability of 0, for all rows at once.
-_LOG_ZERO = {
-    "poisson": "(-{mu})",
-    "negbinomial": "(-{shape} .* log1p({mu} ./ {shape}))",
-    "binomial": "({trials_real} .* log1m({mu}))",
-}
 
 
 def _only(rows: Rows, law: StanLaw) -> list[Term]:
     """A law's terms, applied to some of the rows."""
-
-    def both(inner: Rows) -> Rows:
-        name, about = f"{rows.name}_{inner.name}", f"{rows.about} and {inner.about}"
-        return Rows(name, about, lambda c: rows.pick(c) & inner.pick(c))
-
-    return [replace(term, rows=both(term.rows) if term.rows else rows) for term in law.terms]
+    return [replace(term, rows=rows & term.rows) for term in law.terms]
 
 
 def _like_mu(base: Family, rows: Rows, columns: Columns) -> np.ndarray:
@@ -59,21 +49,29 @@ def _with_zero(support: Support) -> Support:
 def _extra_zeros(prefix: str, base: Family, chance: Parameter) -> Family:
     """`base` with more mass at 0. A hurdle first takes away the base's own zeros."""
     p = f"{{{chance.name}}}"
-    log_zero = _LOG_ZERO.get(base.name, "")
-    cut = bool(log_zero) and chance is _HU
+    cut = base.support.whole and chance is _HU
 
     def stan(setting: Setting) -> StanLaw:
         law = base.stan(setting)
-        zero, rest = f"log({p})", f"log1m({p})"
+        # The cdf takes a row at a time, but fails for a mean that is out of range.
+        log_zero = law.log_zero or law.lcdf.replace("{y}", "0")
+        kind: Literal["each", "single"] = "each" if law.log_zero else "single"
+        zero, rest = Term(f"log({p})", "each", _ZERO), Term(f"log1m({p})", "each", _POSITIVE)
         if cut:
-            rest += f" - log1m_exp{log_zero}"
-        elif log_zero:
-            zero = f"log_sum_exp(log({p}), log1m({p}) + {log_zero})"
-        terms = Term(zero, "each", _ZERO), Term(rest, "each", _POSITIVE), *_only(_POSITIVE, law)
-        upper = f"({rest} + {law.lccdf})"
+            rest = Term(f"(log1m({p}) - log1m_exp({log_zero}))", kind, _POSITIVE)
+        elif base.support.whole:
+            zero = Term(f"log_sum_exp(log({p}), log1m({p}) + {log_zero})", kind, _ZERO)
+        lower, upper = (
+            f"log1p(exp({rest.text}) * expm1({law.lcdf}))",
+            f"({rest.text} + {law.lccdf})",
+        )
         if not base.support.whole:
-            upper = f"({{y}} > 0 ? {upper} : {rest})"
-        return StanLaw(terms, f"log1m_exp({upper})", upper)
+            lower, upper = (
+                f"({{y}} > 0 ? {lower} : {zero.text})",
+                f"({{y}} > 0 ? {upper} : {rest.text})",
+            )
+        terms = zero, rest, *_only(_POSITIVE, law)
+        return replace(law, terms=terms, lcdf=lower, lccdf=upper, tails_sum=False, log_zero="")
 
     return replace(
         base,
@@ -97,7 +95,7 @@ def _zero_one_in_stan(setting: Setting) -> StanLaw:
     )
     lower = f"log({{zoi}} * (1 - {{coi}}) + ({{y}} > 0 ? (1 - {{zoi}}) * exp({law.lcdf}) : 0))"
     upper = f"log({{zoi}} * {{coi}} + (1 - {{zoi}}) * ({{y}} > 0 ? exp({law.lccdf}) : 1))"
-    return StanLaw(terms, lower, upper)
+    return replace(law, terms=terms, lcdf=lower, lccdf=upper, tails_sum=False)
 
 
 zero_one_inflated_beta = replace(
