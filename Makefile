@@ -1,0 +1,65 @@
+# Every target does its own set-up, in .tools/, which git ignores. Delete it to start afresh.
+
+PYTHON ?= python3
+VENV := .tools/venv
+RUN := $(VENV)/bin/python
+PYTEST := $(RUN) -m pytest -n auto --dist worksteal
+
+# CmdStan and its compiled programs.
+export BAYESGLM_HOME ?= $(CURDIR)/.tools
+
+.PHONY: demo test test-all test-docs test-package lint docs notebooks benchmark cmdstan
+
+demo: $(VENV)/has-bayesglm
+	$(RUN) examples/counts.py
+
+# One thread for each process, since there is a process for each core.
+test test-all test-docs: export OPENBLAS_NUM_THREADS = 1
+test test-all test-docs: export OMP_NUM_THREADS = 1
+test test-all test-docs: export MPLBACKEND = Agg
+
+test: $(VENV)/group-test cmdstan
+	$(PYTEST) --ignore tests/test_docs.py
+
+test-all: $(VENV)/group-test cmdstan
+	$(PYTEST) --all
+
+test-docs: $(VENV)/group-test
+	$(PYTEST) tests/test_docs.py
+
+test-package: $(VENV)/group-test
+	$(RUN) -m pytest --all tests/test_package.py
+
+lint: $(VENV)/group-lint
+	$(RUN) -m ruff check .
+	$(RUN) -m ruff format --check .
+	$(RUN) -m mypy
+	$(VENV)/bin/lint-imports
+
+docs: $(VENV)/group-docs
+	$(RUN) -m mkdocs build --strict
+
+# Fails if a cell does. NOTEBOOK_FLAGS=--inplace also saves the new output.
+notebooks: $(VENV)/group-notebooks
+	PATH="$(CURDIR)/$(VENV)/bin:$$PATH" jupyter execute $(NOTEBOOK_FLAGS) notebooks/*.ipynb
+
+benchmark: cmdstan
+	$(RUN) -m benchmarks.run $(BENCHMARK_FLAGS)
+
+cmdstan: $(VENV)/group-cmdstan
+	$(RUN) -c "import os, bayesglm; os.environ.get('CMDSTAN') or bayesglm.install_cmdstan()"
+
+$(VENV)/has-pip:
+	$(PYTHON) tools/make_venv.py $(VENV)
+	$(RUN) -m pip install -q "pip>=25.1"
+	touch $@
+
+$(VENV)/has-bayesglm: pyproject.toml $(VENV)/has-pip
+	$(RUN) -m pip install -q -e .
+	touch $@
+
+$(VENV)/group-%: $(VENV)/has-bayesglm
+	$(RUN) -m pip install -q --group $*
+	touch $@
+
+.NOTPARALLEL:
