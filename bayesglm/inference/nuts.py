@@ -29,30 +29,22 @@ class Tuning(NamedTuple):
     adapt_delta: float
     metric: str
     max_treedepth: int = _DEPTH
+    thin: int = 1
 
 
-_WHITENED = (
-    Tuning(100, 0.8, "unit_e"),
-    Tuning(400, 0.95, "diag_e"),
-    Tuning(1000, 0.995, "diag_e", 12),
-)
-_TEXTBOOK = (
-    Tuning(1000, 0.8, "diag_e"),
-    Tuning(1500, 0.95, "diag_e"),
-    Tuning(2000, 0.995, "diag_e", 12),
-)
+_QUICK, _PLAIN = Tuning(100, 0.8, "unit_e"), Tuning(1000, 0.8, "diag_e")
+_RERUNS = (Tuning(400, 0.95, "diag_e"), Tuning(1000, 0.995, "diag_e", 12))
+# A near-normal posterior in few dimensions takes longer steps safely: 3 to a draw, in place of 5.
+_BOLD, _MILD_SKEW = 0.65, 0.35
+# A rerun for low ESS runs longer chains and thins them, unless each draw is already costly.
+_MOST_THINNING, _LONG_PATH = 4, 64
 
 
 def nuts(plan: Plan, settings: Settings) -> Result:
     program = render(plan)
     rng = np.random.default_rng(settings.seed)
     samples, tuning, health, notes = sample_until_healthy(plan, program, settings, rng)
-    run = {
-        "algorithm": "sampling",
-        "engine": settings.engine,
-        "seed": settings.seed,
-        "thin": settings.thin,
-    }
+    run = {"algorithm": "sampling", "engine": settings.engine, "seed": settings.seed}
     return Result(
         recover(plan, by_draw(samples), rng),
         settings.chains,
@@ -74,33 +66,38 @@ def sample_until_healthy(
     plan: Plan, program: Program, settings: Settings, rng: np.random.Generator
 ) -> tuple[Samples, Tuning, Health, list[str]]:
     notes: list[str] = []
-    tunings = _tunings(plan, settings)
-    for attempt, tuning in enumerate(tunings, 1):
+    tuning, reruns = _first_tuning(plan, settings)
+    for attempt, rerun in enumerate((*reruns, None), 1):
         samples = sample(plan, program, settings, tuning, rng)
         draws = parameters(plan, by_draw(samples))
         health = Health.of(plan.spec, draws, samples.statistics, tuning.max_treedepth)
         faults = health.faults(least_bulk=health.draws / 4)
         hopeless = health.draws < _ENOUGH_DRAWS and not health.divergences
-        if not faults or hopeless or attempt == len(tunings):
+        if not faults or hopeless or rerun is None:
             break
+        shortfall = health.draws / 2 / np.clip(health.ess_bulk[0], 1, health.draws)
+        most = _MOST_THINNING if samples.statistics["n_steps"].mean() < _LONG_PATH else 1
+        longer = min(int(np.ceil(shortfall * tuning.thin / settings.thin)), most)
+        warmup = rerun.warmup + (0 if plan.whitening else _PLAIN.warmup)
+        tuning = rerun._replace(warmup=warmup, thin=settings.thin * longer)
         notes.append(
             f"In run {attempt}, {' and '.join(faults)}, so the sampler ran again with "
-            f"warmup={tunings[attempt].warmup} and adapt_delta={tunings[attempt].adapt_delta}."
+            f"warmup={warmup}, adapt_delta={tuning.adapt_delta} and thin={tuning.thin}."
         )
     return samples, tuning, health, notes
 
 
-def _tunings(plan: Plan, settings: Settings) -> tuple[Tuning, ...]:
-    """Ever more careful runs, or a single one if the user has set any of it."""
-    tunings = _WHITENED if plan.whitening else _TEXTBOOK
+def _first_tuning(plan: Plan, settings: Settings) -> tuple[Tuning, tuple[Tuning, ...]]:
+    """The first run, and the more careful ones that may follow if the user has set nothing."""
+    first = (_QUICK if plan.whitening else _PLAIN)._replace(thin=settings.thin)
     chosen = {name: getattr(settings, name) for name in ("warmup", "adapt_delta", "max_treedepth")}
-    chosen = {name: value for name, value in chosen.items() if value is not None}
-    if not chosen:
-        return tunings
-    # With no second run to fall back on, the metric is adapted too.
-    return (
-        tunings[0]._replace(warmup=max(tunings[0].warmup, 400), metric="diag_e")._replace(**chosen),
-    )
+    if chosen := {name: value for name, value in chosen.items() if value is not None}:
+        # With no second run to fall back on, the metric is adapted too.
+        careful = first._replace(warmup=max(first.warmup, _RERUNS[0].warmup), metric="diag_e")
+        return careful._replace(**chosen), ()
+    if plan.whitening and not plan.sampled and np.all(np.abs(plan.whitening.skew) < _MILD_SKEW):
+        first = first._replace(adapt_delta=_BOLD)
+    return first, _RERUNS
 
 
 def sample(
@@ -110,7 +107,7 @@ def sample(
         [_initial_values(plan, program, rng) for _ in range(settings.chains)],
         settings.draws,
         tuning.warmup,
-        settings.thin,
+        tuning.thin,
         int(rng.integers(2**31)),
         settings.usable_cores,
         tuning.adapt_delta,

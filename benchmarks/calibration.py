@@ -1,0 +1,203 @@
+"""Simulation-based calibration over the zoo: `python -m benchmarks.calibration`.
+
+Each replication draws parameters from the prior and a response from them, in NumPy, and fits it
+under the default settings. If the posterior is right, the truth's rank among the draws is uniform.
+"""
+
+import argparse
+import json
+import zlib
+from concurrent.futures import Executor, ProcessPoolExecutor
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+import bayesglm as bg
+from bayesglm.inference import Settings, infer, nuts
+from bayesglm.plan.plan import textbook
+from bayesglm.plan.recover import recover
+from bayesglm.plan.render import render
+from bayesglm.predict.scenario import Scenario
+from bayesglm.spec import Design, Draws, Posterior, Spec, Unknown
+from bayesglm.spec.names import effect_columns, sections
+from tests.zoo import ZOO
+
+ROOT = Path(__file__).parents[1]
+CORE = (
+    *("gaussian", "bernoulli", "binomial", "beta", "poisson", "negbinomial", "zip"),
+    *("blocks", "slopes", "per_row", "ar"),
+)
+# Weights and censoring do not generate data, a shift's bound comes from the response, and the
+# prior alone has no data to fit.
+NOT_GENERATIVE = ("weights", "weibull_cens", "all_additions", "shifted_lognormal", "prior_only")
+# A square root link gives the same mean for eta and -eta, and chains stay on the positive side.
+NOT_GENERATIVE += ("poisson_sqrt",)
+KEPT = 199
+LEVEL = 0.01
+# The default priors depend on the response, so calibration needs stated ones.
+PRIORS = {
+    "b": "normal(0, 0.5)",
+    "Intercept": "normal(0.3, 0.6)",
+    **dict.fromkeys(("sd", "sds", "sderr"), "normal(0, 0.7)"),
+    **dict.fromkeys(("sigma", "beta"), "lognormal(-0.2, 0.4)"),
+    **dict.fromkeys(("shape", "phi"), "lognormal(1.5, 0.5)"),
+    **dict.fromkeys(("zi", "hu", "zoi", "coi"), "beta(3, 6)"),
+    "alpha": "normal(0, 2)",
+    "ma": "uniform(-0.8, 0.8)",
+}
+
+
+@cache
+def model(name: str) -> tuple[Spec, Design]:
+    animal = ZOO[name]
+    own = animal.options.get("prior", [])
+    targets = {
+        (slot.class_, slot.dpar) for slot in animal.learn().spec.slots if slot.source != "user"
+    }
+    stated = [
+        bg.prior(PRIORS[c], c, dpar=dpar) for c, dpar in sorted(targets, key=str) if c in PRIORS
+    ]
+    learned = replace(animal, options=animal.options | {"prior": own + stated}).learn()
+    return learned.spec, learned.design
+
+
+def prior_draw(unknown: Unknown, rng: np.random.Generator) -> np.ndarray:
+    densities, size = [slot.density for slot in unknown.slots], unknown.size
+    if unknown.kind == "simplex":
+        return rng.dirichlet(np.resize(densities[0].args, size))
+    if unknown.kind == "correlation":
+        # A Wishart matrix scaled to unit diagonal has the LKJ distribution.
+        df = 2 * densities[0].args[0] + size - 1
+        root = np.linalg.cholesky(stats.wishart.rvs(df, np.eye(size), random_state=rng))
+        return root / np.linalg.norm(root, axis=1, keepdims=True)
+    values = np.array([d.args[0] if d.is_constant else d.quantile(rng.random()) for d in densities])
+    return (
+        values[0]
+        if unknown.kind == "real"
+        else np.sort(values)
+        if unknown.kind == "ordered"
+        else values
+    )
+
+
+def watched(spec: Spec, draws: Draws) -> dict[str, np.ndarray]:
+    """Every reported parameter, and the first effect of each varying coefficient."""
+    found = {k: v for s in sections(spec, draws) for k, v in zip(s.labels, s.values.T, strict=True)}
+    return found | {labels[0]: values[:, 0] for labels, values in effect_columns(spec, draws)}
+
+
+def without_jacobian(plan):
+    program = render(plan)
+    return replace(program, code=program.code.replace(" + 0.5 * sum(log(variance))", ""))
+
+
+def replicate(name: str, broken: bool, seed: int) -> dict[str, float]:
+    """The truth's rank for each parameter, spread over (0, 1), and how the fit went."""
+    (spec, design), rng = model(name), np.random.default_rng([zlib.crc32(name.encode()), seed])
+    plain, whole = textbook(spec, design), {u.name: prior_draw(u, rng) for u in spec.unknowns}
+    raw = {
+        p.name: (whole[p.name] if p.name in whole else whole[p.unknown.name][[*p.positions]])[None]
+        for p in plain.layout.slices
+    }
+    truth = recover(plain, raw, rng)
+    posterior = Posterior(spec, pd.DataFrame(index=design.index), design, truth, 1)
+    y = (
+        Scenario(posterior, design, autocor="replicate", seed=int(rng.integers(2**31)))
+        .simulate()
+        .array()[0]
+    )
+    if spec.family.support.upper == 1 and not spec.family.support.closed[1]:
+        y = np.minimum(y, 1 - 1e-16)  # A share can round to 1.
+    simulated = replace(design, columns={**design.columns, "y": y.astype(float)})
+    with mock.patch.object(nuts, "render", without_jacobian) if broken else nullcontext():
+        result = infer(spec, simulated, Settings(seed=seed, cores=1, progress=False))
+    true, ranks = watched(spec, truth), {}
+    for label, values in watched(spec, result.draws).items():
+        if np.ptp(values):
+            kept = values[:: len(values) // KEPT][:KEPT]
+            ranks[label] = (np.sum(kept < true[label]) + rng.random()) / (KEPT + 1)
+    return ranks | {"_reran": float(bool(result.notes)), "_warned": float(bool(result.problems))}
+
+
+def calibrate(
+    name: str, count: int, executor: Executor | None = None, broken: bool = False
+) -> pd.DataFrame:
+    """A row for each replication. Any `concurrent.futures.Executor` will do."""
+    job = partial(replicate, name, broken)
+    return pd.DataFrame((executor.map if executor else map)(job, range(count)))
+
+
+def p_values(table: pd.DataFrame) -> pd.Series:
+    """Tests of each parameter's ranks for any departure, and for one in spread, from uniform."""
+    found = {}
+    for label, ranks in table.filter(regex="^[^_]").items():
+        square = stats.chi2(len(ranks)).cdf(np.sum(stats.norm.ppf(ranks) ** 2))
+        found[label, "shape"] = stats.kstest(ranks, "uniform").pvalue
+        found[label, "spread"] = 2 * min(square, 1 - square)
+    return pd.Series(found)
+
+
+def plot(tables: dict[str, pd.DataFrame], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(10, 6.5), layout="constrained")
+    grid = np.linspace(0, 1, 101)
+    for axes, (name, table) in zip(
+        figure.subplots(3, 4, sharex=True).flat, tables.items(), strict=False
+    ):
+        band = stats.binom.ppf([[0.0005], [0.9995]], len(table), grid) / len(table) - grid
+        axes.fill_between(grid, *band, color="0.88", linewidth=0)
+        for _, ranks in table.filter(regex="^[^_]").items():
+            axes.plot(grid, (ranks.to_numpy()[:, None] <= grid).mean(axis=0) - grid, linewidth=0.9)
+        axes.set_title(name, fontsize=10)
+    figure.supxlabel("Rank of the true value among the draws")
+    figure.supylabel("Empirical minus uniform cdf")
+    figure.savefig(path, dpi=110)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--core", type=int, default=200, help="replications of each core model")
+    parser.add_argument("--rest", type=int, default=30, help="replications of each other model")
+    parser.add_argument("--workers", type=int)
+    options = parser.parse_args()
+    rest = [name for name in ZOO if name not in CORE + NOT_GENERATIVE] * bool(options.rest)
+    tables = {}
+    with ProcessPoolExecutor(options.workers) as executor:
+        for name in (*CORE, *rest):
+            table = tables[name] = calibrate(
+                name, options.core if name in CORE else options.rest, executor
+            )
+            print(f"{name}: least p {p_values(table).min():.4f}", flush=True)
+        broken = calibrate("bernoulli", options.core // 4, executor, broken=True)
+    tests = pd.concat({name: p_values(table) for name, table in tables.items()})
+    everything = pd.concat(tables.values())
+    report = {
+        "models": len(tables),
+        "fits": len(everything),
+        "tests": len(tests),
+        "least_p": tests.min(),
+        "least_p_for": tests.idxmin(),
+        "threshold": LEVEL / len(tests),
+        "share_below_0.05": (tests < 0.05).mean(),
+        "share_rerun": everything["_reran"].mean(),
+        "share_warned": everything["_warned"].mean(),
+        "least_p_without_jacobian": p_values(broken).min(),
+    }
+    (ROOT / "benchmarks/calibration.json").write_text(json.dumps(report, indent=1) + "\n")
+    shown = {name: tables[name] for name in CORE} | {"bernoulli, Jacobian dropped": broken}
+    plot(shown, ROOT / "docs/images/calibration.png")
+    print(json.dumps(report, indent=1))
+    raise SystemExit(
+        not report["least_p_without_jacobian"] < report["threshold"] < report["least_p"]
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,128 @@
+"""When each device applies, and what it leaves of the program."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+import stanli
+from arviz_stats.base import array_stats
+
+import bayesglm as bg
+from bayesglm.plan import make_plan, pilot
+from bayesglm.plan.mode import PilotFailed
+from bayesglm.plan.render import render
+from benchmarks import simulated
+from tests import zoo
+
+
+def plan_of(name, **options):
+    learned = zoo.ZOO[name].learn()
+    return make_plan(learned.spec, learned.design, **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "phrases"),
+    [
+        ("slopes", ["integrated out", "sufficient statistics", "whitened"]),
+        (
+            "crossed",
+            ["g are integrated out", "sufficient statistics", "h are sampled around", "whitened"],
+        ),
+        ("ar", ["integrated out", "whitened"]),
+        ("zip", ["h, g are sampled around", "whitened"]),
+        (
+            "bernoulli_collapsed",
+            ["72 rows are collapsed to 12", "h are sampled around", "whitened"],
+        ),
+    ],
+)
+def test_the_plan_says_which_devices_it_used(name, phrases):
+    notes = plan_of(name).notes
+    assert len(notes) == len(phrases)
+    assert all(phrase in note for phrase, note in zip(phrases, notes, strict=True))
+    assert plan_of(name, reparameterize=False).notes == ()
+
+
+def test_a_failed_pilot_falls_back_to_the_textbook_program(monkeypatch):
+    def fail(*_):
+        raise PilotFailed("it did not converge")
+
+    textbook = render(plan_of("blocks", reparameterize=False))
+    monkeypatch.setattr(pilot, "find_mode", fail)
+    program = render(plan_of("blocks"))
+    assert program.bare_code == textbook.bare_code
+    assert "The pilot fit failed" in program.code
+
+
+def test_a_gaussian_programs_data_does_not_grow_with_the_rows():
+    def numbers(rows):
+        data = bg.standata("y ~ x1 + x2 + (x3|g)", simulated.multilevel(rows, 20, "gaussian"))
+        return sum(np.size(value) for value in data.values())
+
+    assert numbers(500) == numbers(50_000)
+
+
+@pytest.mark.filterwarnings("ignore::bayesglm.BayesGLMWarning")
+@pytest.mark.parametrize("name", ["slopes", "nested", "ar", "sigma_formula", "se"])
+def test_effects_drawn_after_integrating_match_the_textbook_programs(name):
+    planned, textbook = (
+        zoo.ZOO[name]
+        .brm(seed=1, reparameterize=flag)
+        .as_draws_df()
+        .filter(regex="^r_g|^r_row")
+        .iloc[:, :30]
+        for flag in (True, False)
+    )
+    for statistic in ("mean", "sd"):
+        errors = [
+            array_stats.mcse(draws.to_numpy().T.reshape(-1, 4, 1000), method=statistic)
+            for draws in (planned, textbook)
+        ]
+        gap = planned.agg(statistic.replace("sd", "std")) - textbook.agg(
+            statistic.replace("sd", "std")
+        )
+        assert (gap.abs() < 4.5 * np.hypot(*errors)).all()
+
+
+@pytest.mark.parametrize("name", zoo.ZOO)
+def test_the_program_is_fit_to_read_and_runs_as_it_is(name):
+    program = render(plan_of(name))
+    code = program.code
+    assert code.startswith("// Formula: ")
+    assert "{\n}" not in code
+    data_block = code.partition("\ndata {\n")[2].partition("\n}")[0]
+    assert all("//" in line for line in data_block.splitlines())
+    functions = code.partition("\nfunctions {\n")[2].partition("\n}")[0]
+    for line in functions.splitlines():
+        if line.endswith(") {") and not line.startswith("    "):
+            function = line.partition("(")[0].split()[-1]
+            assert code.count(function + "(") > 1, f"{function} is never used"
+    model = stanli.Model(stan_code=code, data=program.data)
+    assert np.isfinite(model.log_prob_grad(np.zeros(model.n_unconstrained))[0])
+
+
+def test_new_data_names_and_prior_numbers_keep_the_same_program():
+    def code(formula, data, scale):
+        learned = zoo.Animal(
+            (formula,), "poisson", {"prior": bg.prior(f"normal(0, {scale})")}
+        ).learn(data)
+        return render(make_plan(learned.spec, learned.design)).bare_code
+
+    other = zoo.table().iloc[:50].rename(columns={"count": "visits", "g": "site"})
+    assert code("count ~ x + (1|g)", zoo.table(), 1) == code("visits ~ z + f + (1|site)", other, 7)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson", "bernoulli"])
+def test_a_predictor_near_a_million_just_works(family):
+    data = zoo.table().assign(far=lambda d: d.x + 1e6)
+    response = {"gaussian": "y", "poisson": "count", "bernoulli": "binary"}[family]
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        near, far = (
+            bg.brm(f"{response} ~ 0 + Intercept + {x} + (1|g)", data, family, seed=1)
+            for x in ("x", "far")
+        )
+    pd.testing.assert_series_equal(
+        near.fixef().iloc[1], far.fixef().iloc[1], atol=0.06, check_names=False
+    )
