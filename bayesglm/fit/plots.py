@@ -1,7 +1,200 @@
 """Figures."""
 
-from bayesglm.fit.base import FitBase
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesglm.fit.criteria import Criteria
+from bayesglm.predict.intervals import check_interval
+from bayesglm.terms.table import as_table, complete_rows
+
+if TYPE_CHECKING:
+    from bayesglm.plots.effect_panels import Effects
+    from bayesglm.plots.figure import Plot
+    from bayesglm.plots.replicates import Source
 
 
-class Plots(FitBase):
-    pass
+class Plots(Criteria):
+    def plot(self, kind: str = "trace", **options: Any) -> "Plot":
+        """Draw the parameters, or a diagnostic of the fit.
+
+        Parameters
+        ----------
+        kind
+            - `"trace"`: each chain's density and trace, with divergences marked. Takes `variable`.
+            - `"dens"`: marginal densities. Takes `variable` and `prob`.
+            - `"prior_posterior"`: each prior over its posterior. Takes `variable`. The intercept
+              is the one that has the prior, at the predictors' means, and not `b_Intercept`.
+            - `"caterpillar"`: intervals of the group effects, in order. Takes `group` and `prob`.
+            - `"pareto_k"`: how reliable `loo()` is in each row.
+            - `"acf"`: the residuals' autocorrelation within series. Takes `time` and `group`
+              (columns; by default those of the model's `ar()` term, or else the rows' order),
+              `lags`, `prob` and `seed`.
+            - `"observed_expected"`: the response against its fitted mean. Takes `group`.
+        **options
+            `variable` is one name or a list, as in `as_draws_df()`. The start of a name, such as
+            `"b_"`, picks all that start so.
+
+        Returns
+        -------
+        A matplotlib figure.
+        """
+        from bayesglm.plots import autocorrelation, catalogue, parameters, priors
+
+        posterior = self.posterior
+        kinds: dict[str, Any] = {
+            "trace": partial(parameters.trace, posterior, self.result.statistics.get("diverging")),
+            "dens": partial(parameters.densities, posterior),
+            "prior_posterior": partial(priors.prior_posterior, posterior),
+            "caterpillar": partial(parameters.caterpillar, posterior),
+            "pareto_k": self._plot_pareto_k,
+            "acf": partial(autocorrelation.acf, posterior, self._fitted_rows()),
+            "observed_expected": lambda group=None: self.pp_check("scatter_avg", group=group),
+        }
+        return catalogue.with_options(catalogue.named(kinds, kind, "plot"), kind, options)
+
+    def pp_check(
+        self,
+        type: str = "dens_overlay",
+        ndraws: int | None = None,
+        *,
+        group: str | None = None,
+        prob: float = 0.9,
+        newdata: Any = None,
+        re_formula: Any = None,
+        allow_new_levels: bool = False,
+        marginal: bool = False,
+        seed: int | None = None,
+        **options: Any,
+    ) -> "Plot":
+        """Compare the observed response with data sets replicated from the model.
+
+        A time series is replicated whole, with no use of the observed responses. On a fit with
+        `sample_prior="only"`, this is a prior predictive check.
+
+        Parameters
+        ----------
+        type
+            `"dens_overlay"`, `"ecdf_overlay"`, `"km_overlay"`, `"bars"`, `"rootogram"`, `"stat"`,
+            `"stat_2d"`, `"intervals"`, `"scatter_avg"`, `"error_scatter_avg"`, `"calibration"`,
+            `"loo_pit"`, `"loo_pit_overlay"` or `"loo_pit_qq"`, each also with `_grouped`. The
+            default shows proportions for counts, bars for categories, and a Kaplan-Meier curve if
+            rows are censored.
+        ndraws
+            The number of replicates: by default 50 for overlays, and else up to 1,000.
+        group
+            Any column of the data, for a panel for each of its values.
+        prob
+            The probability within intervals and bands.
+        newdata, re_formula, allow_new_levels, marginal, seed
+            As in `posterior_predict`. New data must hold the response.
+        **options
+            `stat`, for `"stat"`: `"mean"`, `"median"`, `"sd"`, `"var"`, `"min"`, `"max"`,
+            `"prop_zero"`, or a function from an array to a number. `"stat_2d"` takes a pair.
+            `x`, for `"intervals"`: a column to put along the axis.
+
+        Returns
+        -------
+        A matplotlib figure.
+        """
+        from bayesglm.plots.catalogue import run_check
+        from bayesglm.plots.replicates import Check, Source
+        from bayesglm.terms.new_rows import scenario_for
+
+        check_interval(prob)
+        scenario = scenario_for(
+            self.posterior,
+            newdata,
+            re_formula=re_formula,
+            allow_new_levels=allow_new_levels,
+            marginal=marginal,
+            autocor="replicate",
+            ndraws=ndraws,
+            seed=seed,
+            observed=True,
+            paths=True,
+            data2=self.model.data2,
+        )
+        data = self._fitted_rows()
+        if newdata is not None:
+            data = Source(as_table(newdata), np.arange(len(scenario.design)))
+        as_fitted = newdata is None and not scenario.left_out
+        pit = (lambda: self.loo_pit(seed).to_numpy()) if as_fitted else None
+        return run_check(type, Check(scenario, data, group, ndraws, prob), pit, options)
+
+    def conditional_effects(
+        self,
+        effects: Any = None,
+        conditions: Any = None,
+        *,
+        int_conditions: Any = None,
+        points: bool = False,
+        residuals: bool = False,
+        method: str = "posterior_epred",
+        dpar: str | None = None,
+        re_formula: Any = "~0",
+        marginal: bool = False,
+        prob: float = 0.95,
+        robust: bool = True,
+        resolution: int = 100,
+        ndraws: int | None = None,
+        seed: int | None = None,
+    ) -> "Effects":
+        """Draw the expected response along each predictor, with the others held fixed.
+
+        Numbers are held at their means and factors at their first levels, as the caption says.
+        To average over the levels instead, use `marginal_means`. Binomial models show
+        probabilities, and ordinal and categorical ones a probability for each category.
+
+        Parameters
+        ----------
+        effects
+            A column, `"x:f"` for a line for each value of `f`, `"x:f:g"` for panels too, or a
+            list of those. A numeric `f` is at its mean and one sd either side. By default, every
+            predictor and two-way interaction.
+        conditions
+            Values by column, as in `{"age": 40}`. Several values make a panel each or, for a
+            column in the effect, are the values drawn. A DataFrame makes a panel for each row.
+        int_conditions
+            Values by column that apply only where the column is in the effect.
+        points, residuals
+            Whether to add the observed rows, or their partial residuals: the rows with the other
+            predictors' and the groups' effects taken out.
+        method
+            `"posterior_epred"` for the mean, `"posterior_predict"` for new responses, or
+            `"posterior_linpred"` for the link scale.
+        dpar
+            A family parameter, such as `"sigma"` or `"zi"`, to draw in place of the response.
+        re_formula, marginal, ndraws, seed
+            As in `posterior_epred`, but group effects are left out unless `re_formula=None`.
+        prob, robust
+            The interval's probability, and whether the line is the median or the mean.
+        resolution
+            The number of values along a numeric axis.
+
+        Returns
+        -------
+        A matplotlib figure. Its `table` has the numbers, and `["x"]` those of one effect.
+        """
+        from bayesglm.plots.effects import conditional_effects
+        from bayesglm.plots.quantity import Quantity
+
+        quantity = Quantity(self.posterior, method, dpar, re_formula, marginal, ndraws, seed)
+        rows = quantity.rows(points, residuals)
+        return conditional_effects(
+            quantity, effects, conditions, int_conditions, rows, prob, robust, resolution
+        )
+
+    def _plot_pareto_k(self) -> "Plot":
+        from bayesglm.plots.leaving_out import pareto_k
+
+        result = self.loo()
+        return pareto_k(np.asarray(result.pareto_k), result.good_k, self.posterior.design.index)
+
+    def _fitted_rows(self) -> "Source":
+        from bayesglm.plots.replicates import Source
+
+        # Index labels may repeat, so the rows are found by what made the others drop out.
+        whole = [name for name in self.data if self.posterior.table[name].notna().all()]
+        return Source(self.source, np.flatnonzero(complete_rows(self.data, whole)))

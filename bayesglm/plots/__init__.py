@@ -1,0 +1,1 @@
+"""Figures of a posterior, its checks and its effects."""

@@ -1,0 +1,103 @@
+"""The residuals' autocorrelation within series."""
+
+import numpy as np
+from scipy import special
+
+from bayesglm.errors import BayesGLMError, DataError
+from bayesglm.families import get_family
+from bayesglm.formula.nodes import Call, Name
+from bayesglm.formula.scope import Scope
+from bayesglm.plots import figure as fig
+from bayesglm.plots.replicates import Source
+from bayesglm.predict import timeline
+from bayesglm.predict.intervals import check_interval
+from bayesglm.predict.residuals import residuals
+from bayesglm.spec import Posterior
+from bayesglm.terms.design import with_positions
+from bayesglm.terms.new_rows import scenario_for
+from bayesglm.terms.parts import Parts
+from bayesglm.terms.series import add_series
+from bayesglm.terms.table import complete_rows, describe_missing
+
+_DRAWS = 200
+
+
+def acf(
+    posterior: Posterior,
+    data: Source,
+    time: str | None = None,
+    group: str | None = None,
+    lags: int = 20,
+    prob: float = 0.95,
+    seed: int | None = None,
+) -> fig.Plot:
+    """Pooled over series, and averaged over draws of the residuals.
+
+    The residuals about a group's fitted mean are negatively correlated by construction. Those of
+    a single draw are not, so the usual band applies to short series too.
+    """
+    check_interval(prob)
+    if not isinstance(lags, int | np.integer) or not 0 < lags <= 1000:
+        raise BayesGLMError(f"lags must be a whole number from 1 to 1,000, not {lags!r}.")
+    pairs = _pairs(*_places(posterior, data, time, group), lags)
+    if not pairs:
+        raise DataError(f"no two rows of one series are within {lags} steps of each other.")
+    views: dict[str, tuple[str | None, str]] = {"": (None, "quantile")}
+    if timeline.has_series(posterior.spec):
+        before = "replicate", "ordinary" if posterior.spec.autocorrelation else "quantile"
+        views = {"Before the autocorrelation term": before, "After it": (None, "quantile")}
+    figure, axes = fig.panels(len(views), size=(4.2, 3.2) if len(views) > 1 else None, sharey=True)
+    x = np.array(list(pairs))
+    band = special.ndtri(0.5 + prob / 2) / np.sqrt([len(first) for first, _ in pairs.values()])
+    for ax, (title, (autocor, type)) in zip(axes, views.items(), strict=True):
+        ndraws = min(_DRAWS, posterior.size)
+        scenario = scenario_for(posterior, autocor=autocor, ndraws=ndraws, seed=seed)
+        y = np.mean([_correlations(r, pairs) for r in residuals(scenario, type).array()], axis=0)
+        label = f"{fig.percent(prob)} band if independent"
+        ax.bar(x, 2 * np.minimum(band, 1), 1, -np.minimum(band, 1), color=fig.PALE, label=label)
+        ax.axhline(0, color=fig.GREY, linewidth=0.8)
+        ax.vlines(x, 0, y, color=fig.DARK)
+        ax.plot(x, y, "o", color=fig.DARK, markersize=4, label="Residuals")
+        ax.use_sticky_edges = False
+        ax.locator_params(axis="x", integer=True)
+        fig.title(ax, title)
+    within = f", within {group}" if group else ""
+    fig.label_axes(axes, f"Lag, in steps{f' of {time}' if time else ''}{within}", "Autocorrelation")
+    fig.legend(figure, axes)
+    return fig.finished(figure)
+
+
+def _places(
+    posterior: Posterior, data: Source, time: str | None, group: str | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's series and step: the model's own, or those that ar(time, group) would give."""
+    given = {key: name for key, name in (("time", time), ("gr", group)) if name is not None}
+    if not given and "series" in posterior.design:
+        return posterior.design["series"], posterior.design["step"]
+    table = data.columns(*given.values())
+    call = Call(Name("ar"), (), tuple((key, Name(name)) for key, name in given.items()))
+    table, parts = with_positions(table, call).iloc[data.kept], Parts(columns={})
+    if not complete_rows(table, given.values()).all():
+        missing = describe_missing(table, given.values())
+        raise DataError(f"rows need a place in a series, but values are missing in {missing}.")
+    try:
+        add_series(parts, Scope(table, {}), call, get_family("gaussian"))
+    except DataError as error:
+        raise DataError(f"time= and group= work as they do in ar(time, gr), and {error}") from None
+    return parts.columns["series"], parts.columns["step"]
+
+
+def _pairs(
+    series: np.ndarray, step: np.ndarray, lags: int
+) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+    """By lag, the positions of the rows that are so many steps apart in one series."""
+    key = series * (int(step.max()) + lags + 1) + step
+    found = {
+        lag: np.intersect1d(key + lag, key, assume_unique=True, return_indices=True)[1:]
+        for lag in range(1, min(lags, step.max()) + 1)
+    }
+    return {lag: (first, second) for lag, (first, second) in found.items() if len(first)}
+
+
+def _correlations(r: np.ndarray, pairs: dict[int, tuple[np.ndarray, np.ndarray]]) -> list[float]:
+    return [r[a] @ r[b] / np.sqrt((r[a] @ r[a]) * (r[b] @ r[b])) for a, b in pairs.values()]

@@ -1,0 +1,218 @@
+"""The figure that every plot returns: its panels, its text and its life in pyplot."""
+
+import io
+import math
+import textwrap
+import weakref
+from collections import deque
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import matplotlib as mpl
+import matplotlib.dates as mdates
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+from matplotlib.ticker import Locator
+
+from bayesglm.formula.values import label
+from bayesglm.spec.rows import INTERVAL, LEFT, RIGHT
+
+DARK, MID, LIGHT, PALE = "#0b2545", "#2b6ca3", "#a6c8e4", "#d9e8f5"
+ACCENT, GREY = "#d55e00", "#7f7f7f"
+# Okabe and Ito's colours, which readers with colour blindness can tell apart.
+_DISTINCT = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+MAX_PANELS = 60
+# One fewer than the number at which pyplot warns of a leak.
+MAX_OPEN = 19
+_latest: deque[weakref.ref[Figure]] = deque(maxlen=MAX_OPEN)
+
+
+class Plot(Figure):
+    """A matplotlib figure that shows once in a notebook, and can be shown again at any time."""
+
+    def show(self, warn: bool = True) -> None:
+        """Show the open figures, this one among them, as `plt.show()` does."""
+        plt.figure(self)
+        plt.show()
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, bytes]:
+        if _is_inline():
+            # IPython draws a cell's value, and would draw it again if it were still open.
+            plt.close(self)
+        if mpl.get_backend().lower() != "agg":
+            return {}
+        self.savefig(image := io.BytesIO(), format="png")
+        return {"image/png": image.getvalue()}
+
+
+class RootLocator(Locator):
+    """Round counts, about evenly spaced on a square-root axis."""
+
+    def __call__(self) -> Any:
+        counts = np.linspace(0, math.sqrt(max(self.axis.get_view_interval()[1], 1)), 7) ** 2  # type: ignore[union-attr]
+        return np.unique([round(float(f"{count:.1g}")) for count in counts])
+
+
+def _is_inline() -> bool:
+    return "inline" in mpl.get_backend()
+
+
+def panels[F: Plot](
+    count: int,
+    columns: int | None = None,
+    size: tuple[float, float] | None = None,
+    kind: type[F] = Plot,  # type: ignore[assignment]
+    **shared: Any,
+) -> tuple[F, list[Axes]]:
+    """A figure with `count` panels, each of about `size` inches."""
+    columns = columns or (count if count < 4 else min(math.ceil(math.sqrt(count)), 5))
+    rows = math.ceil(count / columns)
+    width, height = size or ((5.6, 3.7) if count == 1 else (3.2, 2.5))
+    figure = kind(figsize=(width * columns + 0.4, height * rows + 0.5), layout="constrained")
+    grid = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
+    for k in range(count, len(grid)):
+        grid[k].remove()
+        grid[k - columns].xaxis.set_tick_params(labelbottom=True)
+    for ax in grid[:count]:
+        ax.spines[["top", "right"]].set_visible(False)
+        ax.tick_params(labelsize="small")
+    return figure, grid[:count]
+
+
+def colours(count: int, ordered: bool = False) -> list[Any]:
+    if count == 1:
+        return [MID]
+    if ordered or count > len(_DISTINCT):
+        return list(mpl.colormaps["viridis"](np.linspace(0, 0.85, count)))
+    return list(_DISTINCT[:count])
+
+
+def title(ax: Axes, text: str) -> None:
+    ax.set_title(_wrapped(text), fontsize="medium")
+
+
+def note(ax: Axes, text: str, left: bool = False) -> None:
+    """A remark in an upper corner."""
+    box = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1}
+    place: dict[str, Any] = {
+        "ha": "left" if left else "right",
+        "va": "top",
+        "transform": ax.transAxes,
+    }
+    size = "small" if len(ax.figure.axes) == 1 else "x-small"
+    ax.text(0.02 if left else 0.99, 0.99, text, fontsize=size, bbox=box, in_layout=False, **place)
+
+
+def label_axes(axes: Sequence[Axes], x: str | list[str], y: str) -> None:
+    """Name a grid's axes along its left and lower edges, or each panel's x from a list."""
+    for k, ax in enumerate(axes):
+        columns = ax.get_gridspec().ncols  # type: ignore[union-attr]
+        own = x[k] if isinstance(x, list) else x * (k + columns >= len(axes))
+        ax.set_xlabel(_wrapped(own))
+        ax.set_ylabel(_wrapped(y) if k % columns == 0 else "")
+
+
+def name_ticks(axis: Axis, labels: Sequence[str], first: int = 0) -> None:
+    """Put a label at each whole number from `first`, slanted if they would collide."""
+    texts = [_literal(_wrapped(text, 24)) for text in labels]
+    crowded = axis is axis.axes.xaxis and len(texts) * max(map(len, texts)) > 32
+    slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    axis.set_ticks(first + np.arange(len(texts)), texts, **(slant if crowded else {}))
+
+
+def date_ticks(axis: Axis) -> None:
+    axis.set_major_locator(locator := mdates.AutoDateLocator(minticks=3, maxticks=7))
+    axis.set_major_formatter(mdates.ConciseDateFormatter(locator))
+
+
+def date_positions(dates: Any) -> np.ndarray:
+    return mdates.date2num(pd.DatetimeIndex(dates).to_numpy())
+
+
+def shown(value: Any) -> str:
+    """A level, a date or a number, as short text."""
+    if isinstance(value, pd.Timestamp):
+        return label(value.round("s"))
+    if isinstance(value, float) and not value.is_integer():
+        return f"{value:.3g}" if abs(value) < 100 else f"{value:.1f}"
+    return label(value)
+
+
+def all_shown(values: Sequence[Any]) -> list[str]:
+    """Short text for each value, unless that would make two look alike."""
+    texts = [shown(value) for value in values]
+    return texts if len(set(texts)) == len(texts) else [label(value) for value in values]
+
+
+def percent(prob: float) -> str:
+    return f"{100 * prob:.4g}%"
+
+
+def legend(figure: Figure, axes: Iterable[Axes]) -> None:
+    """One key above the panels, for everything in them that has a label."""
+    entries = {}
+    for ax in axes:
+        handles, labels = ax.get_legend_handles_labels()
+        entries |= dict(zip(labels, handles, strict=True))
+    key = figure.legend(
+        entries.values(),
+        entries,
+        loc="outside upper center",
+        ncols=len(entries) if len(entries) < 4 or figure.get_figwidth() > 8 else 3,
+        frameon=False,
+        fontsize="small",
+    )
+    for handle in filter(None, key.legend_handles):
+        handle.set_alpha(1)
+
+
+def dots(count: int) -> dict[str, Any]:
+    """A style for scattered points that stays readable, and small on disk, as they multiply."""
+    size = float(np.clip(300 / math.sqrt(max(count, 1)), 2, 18))
+    return {"s": size, "linewidths": 0, "alpha": 0.25 + size / 36, "rasterized": count > 5000}
+
+
+def overlay(ax: Axes, curves: list[np.ndarray], label: str) -> None:
+    """Many faint curves, each an array of (point, 2)."""
+    ax.add_collection(LineCollection(curves, color=LIGHT, linewidth=0.7, alpha=0.7, label=label))
+
+
+def draw_censored(
+    ax: Axes, x: np.ndarray, y: np.ndarray, end: np.ndarray, cens: np.ndarray
+) -> None:
+    """Show censored rows as what is known of them: a bound, or a range from `y` to `end`."""
+    style: dict[str, Any] = {"linewidths": 0.8, "alpha": 0.7, "rasterized": len(x) > 5000}
+    for code, marker, words in ((RIGHT, "^", "At least"), (LEFT, "v", "At most")):
+        if (rows := cens == code).any():
+            ax.scatter(
+                x[rows], y[rows], 20, "none", marker=marker, edgecolors=ACCENT, label=words, **style
+            )
+    if (rows := cens == INTERVAL).any():
+        ax.vlines(x[rows], y[rows], end[rows], colors=ACCENT, label="Within", **style)
+
+
+def finished[F: Plot](figure: F) -> F:
+    """Keep all text literal, and hand the figure to pyplot in place of the oldest of ours."""
+    for text in figure.findobj(Text):
+        text.set(text=_literal(text.get_text()), usetex=False)
+    if not _is_inline():  # A notebook closes its figures after each cell.
+        if len(_latest) == MAX_OPEN and (oldest := _latest[0]()):
+            plt.close(oldest)
+        _latest.append(weakref.ref(figure))
+    plt.figure(figure)
+    return figure
+
+
+def _wrapped(text: str, width: int = 40) -> str:
+    return "\n".join(textwrap.fill(line, width) for line in text.splitlines()[:6])
+
+
+def _literal(text: str) -> str:
+    """Text between two dollar signs would be typeset as mathematics."""
+    return "".join(c if c.isprintable() or c == "\n" else " " for c in text).replace("$", r"\$")

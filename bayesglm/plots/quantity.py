@@ -1,0 +1,184 @@
+"""What a conditional effect is an effect on: a mean, a new response or a parameter."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesglm.assess.grid import Variable, variables
+from bayesglm.errors import BayesGLMError, listed, suggest
+from bayesglm.plots.effect_points import Rows
+from bayesglm.plots.replicates import response_name
+from bayesglm.plots.rowwise import expected
+from bayesglm.predict.scenario import Scenario, thinned
+from bayesglm.spec import Posterior
+from bayesglm.terms.design import names_in, sides_of
+from bayesglm.terms.new_rows import scenario_for
+from bayesglm.terms.re_formula import kept_terms
+
+METHODS = ("posterior_epred", "posterior_predict", "posterior_linpred")
+_ALIASES = {"fitted": "posterior_epred", "predict": "posterior_predict"}
+
+
+@dataclass(frozen=True, eq=False)
+class Quantity:
+    """`dpar` is a family parameter under the user's name for it."""
+
+    posterior: Posterior
+    method: str
+    dpar: str | None
+    re_formula: Any
+    marginal: bool
+    ndraws: int | None
+    seed: int | None
+
+    def __post_init__(self) -> None:
+        family, method = self.posterior.spec.family, str(self.method)
+        object.__setattr__(self, "method", _ALIASES.get(method, method))
+        if self.method not in METHODS:
+            raise BayesGLMError(f"method is one of {listed(METHODS)}, not {method!r}.")
+        titles = [parameter.title for parameter in family.parameters]
+        if self.dpar is not None and self.dpar not in titles:
+            hint = suggest(str(self.dpar), titles, "parameters")
+            raise BayesGLMError(f"the {family.name} family has no parameter {self.dpar!r}. {hint}")
+        if self._simulates and (self.dpar or family.has_categories):
+            what = self.dpar or "a probability for each category"
+            raise BayesGLMError(f"posterior_predict gives responses, not {what}. Drop method=.")
+        if self._is_linear and self.dpar and self._parameter not in self.posterior.spec.predictors:
+            raise BayesGLMError(f"{self.dpar} has no formula, and so no linear predictor.")
+
+    @property
+    def _simulates(self) -> bool:
+        return self.method == "posterior_predict"
+
+    @property
+    def _is_linear(self) -> bool:
+        return self.method == "posterior_linpred"
+
+    @property
+    def _is_response(self) -> bool:
+        return not (self.dpar or self._is_linear)
+
+    @property
+    def _parameter(self) -> str | None:
+        parameters = self.posterior.spec.family.parameters
+        return next((p.name for p in parameters if p.title == self.dpar), None)
+
+    @property
+    def response(self) -> str:
+        return response_name(self.posterior.spec)
+
+    @property
+    def categories(self) -> tuple[str, ...]:
+        """The labels along the draws' third axis, if they have one."""
+        spec = self.posterior.spec
+        if self._is_response:
+            return spec.levels if spec.family.has_categories else ()
+        return spec.levels[1:] if spec.family.response == "nominal" and not self.dpar else ()
+
+    @property
+    def name(self) -> str:
+        spec = self.posterior.spec
+        if self._is_linear:
+            link = spec.link(self._parameter).name if self._parameter else spec.link_name
+            return f"Linear predictor of {self.dpar or self.response} ({link})"
+        if self.dpar or spec.family.has_categories:
+            return self.dpar or "Probability"
+        if spec.family.response == "binary":
+            return f"Probability of {self.response} = {spec.levels[1] if spec.levels else 1}"
+        if spec.family.response == "trials":
+            return f"{'Proportion' if self._simulates else 'Probability'} of {self.response}"
+        return self.response
+
+    @property
+    def interval(self) -> str:
+        whose = "prior " * self.posterior.spec.prior_only
+        return whose + ("prediction interval" if self._simulates else "credible interval")
+
+    @property
+    def about_groups(self) -> str:
+        scenario = self._scenario(None)
+        if not scenario.left_out:
+            return ""
+        which = "Other group" if kept_terms(self.re_formula) else "Group"
+        return f"{which} effects are {'averaged over' if self.marginal else 'set to zero'}."
+
+    def variables(self) -> dict[str, Variable]:
+        """The model's columns. New responses are out of the usual number of trials, not one."""
+        known = variables(self.posterior)
+        for name, variable in known.items():
+            if variable.role == "trials" and variable.typical == 1 and self._simulates:
+                typical = max(round(variable.column.median()), 1)
+                known[name] = replace(variable, typical=typical)
+        return known
+
+    @cached_property
+    def _group_columns(self) -> set[str]:
+        """The columns of group terms that the prediction depends on."""
+        groups = [g for side in sides_of(self.posterior.spec).values() for g in side.groups]
+        kept = kept_terms(self.re_formula)
+        terms = [t for g in (groups if kept is None else kept) for t in (*g.terms.terms, g.factors)]
+        terms += [term for group in groups for term in group.terms.terms if self.marginal]
+        return {node.name for term in terms for node in names_in(*term)}
+
+    def _matters(self, variable: Variable) -> bool:
+        return variable.role != "group" or variable.name in self._group_columns
+
+    def check_matter(self, names: Iterable[str], known: Mapping[str, Variable]) -> None:
+        if idle := [name for name in names if not self._matters(known[name])]:
+            raise BayesGLMError(
+                f"{idle[0]!r} is only in terms that are left out, so it would change nothing. "
+                "Pass re_formula=None to keep the group terms."
+            )
+
+    def stated(self, known: Mapping[str, Variable], held: Mapping[str, Any]) -> dict[str, Any]:
+        """The held values that the reader needs."""
+        needed = (n for n in held if known[n].role != "trials" or self._simulates)
+        return {name: held[name] for name in needed if self._matters(known[name])}
+
+    def rows(self, points: bool, residuals: bool) -> Rows | None:
+        if not (points or residuals):
+            return None
+        if not self._is_response or self.categories:
+            raise BayesGLMError(
+                "points and partial residuals are on the response's scale, which categories, "
+                "dpar= and linear predictors are not."
+            )
+        if not residuals:
+            return Rows(self.posterior, None)
+        posterior = thinned(self.posterior, min(self.posterior.size, 1000))
+        return Rows(self.posterior, expected(scenario_for(posterior, autocor="replicate")))
+
+    def draws(self, table: pd.DataFrame) -> np.ndarray:
+        """Of shape (draw, row) or (draw, row, category). Successes are a share of the trials."""
+        scenario = self._scenario(table)
+        if self._is_linear:
+            return scenario.linpred(self._parameter).array()
+        if self.dpar:
+            return scenario.parameter(self._parameter).array()
+        values = _simulated(scenario) if self._simulates else scenario.epred().array()
+        if "trials" not in scenario.design:
+            return values
+        with np.errstate(invalid="ignore"):
+            return values / scenario.design["trials"]
+
+    def _scenario(self, table: pd.DataFrame | None) -> Scenario:
+        return scenario_for(
+            self.posterior,
+            table,
+            re_formula=self.re_formula,
+            marginal=self.marginal,
+            autocor="replicate",
+            ndraws=self.ndraws,
+            seed=self.seed,
+        )
+
+
+def _simulated(scenario: Scenario) -> np.ndarray:
+    """Every row takes the same random numbers, so that noise does not make the ribbon ragged."""
+    seed = int(np.random.default_rng(scenario.seed).integers(2**63))
+    rows = (scenario.design.take([k]) for k in range(len(scenario.design)))
+    return np.hstack([replace(scenario, design=row, seed=seed).simulate().array() for row in rows])

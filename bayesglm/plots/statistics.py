@@ -1,0 +1,120 @@
+"""Checks of one or two statistics of the response."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bayesglm.errors import BayesGLMError, suggest
+from bayesglm.plots import figure as fig
+from bayesglm.plots.curves import padded
+from bayesglm.plots.replicates import Check
+
+type Statistic = str | Callable[[np.ndarray], float]
+
+_NAMED: dict[str, Callable[..., np.ndarray]] = {
+    "mean": np.mean,
+    "median": np.median,
+    "sd": partial(np.std, ddof=1),
+    "var": partial(np.var, ddof=1),
+    "min": np.min,
+    "max": np.max,
+    "prop_zero": lambda values, axis: np.mean(values == 0, axis=axis),
+}
+_WORDS = {"prop_zero": "share of zeros in", "var": "variance of", "<lambda>": "statistic of"}
+
+
+def stat(check: Check, stat: Statistic = "mean") -> fig.Plot:
+    """A histogram of the replicates' statistic, and the share of them at or above the data's."""
+    results = _compare(check, "stat", [stat])
+    figure, axes = check.panels(sharex=False)
+    for ax, (observed, replicated) in zip(axes, results, strict=True):
+        seen, values = observed[0], replicated[:, 0]
+        values = values[~np.isnan(values)]
+        ax.set_yticks([])
+        ax.spines["left"].set_visible(False)
+        if np.isnan(seen) or not len(values):
+            fig.note(ax, "Undefined for these rows")
+            continue
+        low, high = _view(values, seen)
+        ax.hist(values, _bins(values, low, high), color=fig.LIGHT, label=check.source)
+        ax.axvline(seen, color=fig.DARK, linewidth=2, label="Observed")
+        ax.locator_params(axis="x", nbins=5)
+        ax.margins(y=0.18)
+        beyond = np.mean((values < low) | (values > high))
+        rest = f"\n{beyond:.1%} beyond the axis" if beyond else ""
+        fig.note(ax, f"P(replicate ≥ observed) = {np.mean(values >= seen):.2f}{rest}")
+    return check.finished(figure, axes, _name(stat, check), "")
+
+
+def stat_2d(check: Check, stat: Sequence[Statistic] = ("mean", "sd")) -> fig.Plot:
+    if not isinstance(stat, list | tuple) or len(stat) != 2:
+        raise BayesGLMError("stat_2d takes two statistics, as in stat=('mean', 'sd').")
+    results = _compare(check, "stat_2d", stat)
+    figure, axes = check.panels(sharex=False)
+    for ax, (observed, replicated) in zip(axes, results, strict=True):
+        ax.scatter(*replicated.T, color=fig.LIGHT, label=check.source, **fig.dots(len(replicated)))
+        ax.scatter(*observed, color=fig.DARK, s=50, label="Observed")
+        if np.isfinite(observed).all():
+            x, y = (padded(*_view(v, o), 0.05) for v, o in zip(replicated.T, observed, strict=True))
+            ax.set(xlim=x, ylim=y)
+    return check.finished(figure, axes, *(_name(each, check) for each in stat))
+
+
+def _compare(
+    check: Check, type: str, statistics: Sequence[Statistic]
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    check.require_uncensored(type)
+    if not all(map(callable, statistics)):
+        check.require_order(f"{type} with a named statistic")
+    for each in statistics:
+        if not callable(each) and not (isinstance(each, str) and each in _NAMED):
+            hint = suggest(str(each), _NAMED, "statistics")
+            raise BayesGLMError(f"stat is a name or a function, not {each!r}. {hint}")
+    return check.compare(lambda y: np.column_stack([_apply(each, y) for each in statistics]))
+
+
+def _apply(statistic: Statistic, values: np.ndarray) -> np.ndarray:
+    if callable(statistic):
+        return np.array([_number(statistic(row.copy())) for row in values])
+    if statistic in ("sd", "var") and values.shape[1] < 2:
+        return np.full(len(values), np.nan)
+    with np.errstate(all="ignore"):
+        return _NAMED[statistic](values, axis=1)
+
+
+def _number(value: Any) -> float:
+    if np.ndim(value) or np.asarray(value).dtype.kind not in "fiub":
+        raise BayesGLMError(
+            "a function given as stat must turn an array of responses into one number, but it "
+            f"returned a {type(value).__name__}."
+        )
+    return float(value)
+
+
+def _name(statistic: Statistic, check: Check) -> str:
+    name = statistic if isinstance(statistic, str) else getattr(statistic, "__name__", "statistic")
+    return f"{_WORDS.get(name, name + ' of')} {check.response}"
+
+
+def _view(values: np.ndarray, observed: float) -> tuple[float, float]:
+    """The range of both, less any far tail that would squeeze the rest into one bin."""
+    values = values[np.isfinite(values)]
+    if not len(values):
+        return observed, observed
+    low, high = np.quantile(values, [0.1, 0.9])
+    near = values[(values >= low - 4 * (high - low)) & (values <= high + 4 * (high - low))]
+    shown = np.r_[near if high > low else values, observed]
+    return shown[np.isfinite(shown)].min(), shown[np.isfinite(shown)].max()
+
+
+def _bins(values: np.ndarray, low: float, high: float) -> np.ndarray:
+    """About 40 bins. Those of a statistic that moves in steps each span whole steps."""
+    distinct = np.unique(values[(values >= low) & (values <= high)])
+    if len(distinct) < 2:
+        half = (high - low) / 80 or 0.5
+        return distinct.sum() + np.array([-half, half])
+    step = max(np.diff(distinct).min(), (high - low) * 1e-9)
+    width = step * np.ceil(max(np.ptp(distinct) / 40, (high - low) / 150) / step)
+    return distinct[0] - step / 2 + width * np.arange((np.ptp(distinct) + step / 2) // width + 2)
