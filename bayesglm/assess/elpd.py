@@ -1,15 +1,17 @@
 """Estimates of the expected log predictive density, as ArviZ's records with notes added."""
 
 import textwrap
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from arviz_stats.utils import ELPDData, ELPDDataLOO, ELPDDataLOOKFold
+from arviz_stats.utils import WARNING_FMT, ELPDData, ELPDDataLOO, ELPDDataLOOKFold
 from scipy import special
 
+from bayesglm.predict.labels import as_array
+from bayesglm.predict.scenario import Scenario
 from bayesglm.spec import Posterior
 
 
@@ -17,7 +19,8 @@ class _Noted:
     notes: tuple[str, ...]
 
     def __str__(self) -> str:
-        figures = super().__str__().rstrip()
+        # The notes say what the warning is about.
+        figures = super().__str__().replace(WARNING_FMT, "").rstrip()
         return "\n\n".join([figures, *(textwrap.fill(note, 88) for note in self.notes)])
 
 
@@ -63,17 +66,21 @@ class KFold(_Noted, ELPDDataLOOKFold):
 
 
 def by_row(values: np.ndarray, posterior: Posterior, name: str) -> xr.DataArray:
-    labels = posterior.design.index.to_flat_index().rename("row")
-    return xr.DataArray(values, coords=[labels], name=name)
+    """Labelled as the rows of `log_lik` are."""
+    scenario = Scenario(replace(posterior, chains=1), posterior.design)
+    return as_array(scenario, values[None], name).isel(chain=0, draw=0, drop=True)
+
+
+def total(elpd: np.ndarray) -> dict[str, float]:
+    """The sum of pointwise values, and its standard error."""
+    with np.errstate(invalid="ignore"):
+        se = np.sqrt(len(elpd) * elpd.var(ddof=1)) if len(elpd) > 1 else np.nan
+    return {"elpd": float(elpd.sum()), "se": float(se)}
 
 
 def totals(elpd: np.ndarray, p: np.ndarray, posterior: Posterior) -> dict[str, Any]:
     """The fields that every estimate has, from its pointwise values."""
-    with np.errstate(invalid="ignore"):
-        se = np.sqrt(len(elpd) * elpd.var(ddof=1)) if len(elpd) > 1 else np.nan
-    return {
-        "elpd": float(elpd.sum()),
-        "se": float(se),
+    return total(elpd) | {
         "p": float(p.sum()),
         "n_samples": posterior.size,
         "n_data_points": len(elpd),

@@ -1,34 +1,24 @@
 """The distribution of a row's response, for each draw, as if the row had not been seen."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
 
-from bayesglm.assess.unseen_effects import UnseenEffects, integrated_log_lik, unseen_effects
 from bayesglm.assess.neighbours import Neighbours
+from bayesglm.assess.unseen_effects import UnseenEffects, integrated_log_lik, unseen_effects
 from bayesglm.errors import BayesGLMError, listed
-from bayesglm.families.family import Values
-from bayesglm.predict.likelihood import parameter_values, row_log_lik
+from bayesglm.predict.chunk import Chunk
 from bayesglm.predict.linear import linear_predictors, varying_part
+from bayesglm.predict.scenario import CHUNK_CELLS, Scenario
 from bayesglm.predict.series import one_step
-from bayesglm.spec import Design, Posterior, Spec
+from bayesglm.predict.timeline import latent_block
+from bayesglm.spec import Posterior, Spec
 
-_CHUNK = 2**19
-
-
-class Chunk(NamedTuple):
-    """Some rows, by position, with their log-likelihood and parameters, of shape (draw, row).
-
-    An effect that is integrated out of `log_lik` takes a fresh value in each draw of `values`.
-    """
-
-    rows: np.ndarray
-    design: Design
-    log_lik: np.ndarray
-    values: Values
+# Some rows, and their log-likelihood of shape (draw, row). An effect that is integrated out of the
+# log-likelihood takes a fresh value in each of the chunk's draws.
+type Scored = tuple[Chunk, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +29,8 @@ class LeftOut:
     training: np.ndarray
     effects: tuple[UnseenEffects, ...]
     neighbours: Neighbours | None
+    integrate: bool
+    past_only: bool
 
     @classmethod
     def of(
@@ -58,100 +50,106 @@ class LeftOut:
             neighbours = Neighbours.of(
                 design["series"], design["step"], training, structure.cov, after
             )
-        effects = unseen_effects(spec, design, training) if integrate else ()
-        return cls(posterior, training, effects, neighbours)
+        # One step ahead, a training row's own effect is also in the next row's term, so must stay.
+        separable = not structure or not training.all() or (structure.cov and not past_only)
+        effects = unseen_effects(spec, design, training) if integrate and separable else ()
+        return cls(posterior, training, effects, neighbours, integrate, past_only)
 
     def notes(self) -> tuple[str, ...]:
         """A sentence on anything special about what is left out."""
+        spec, notes = self.posterior.spec, []
         if self.effects:
             names = listed(dict.fromkeys(one.block.name for one in self.effects))
             count = self._integrated.sum()
             which = "each row" if self._integrated.all() else f"{count} of the rows"
-            return (
+            notes.append(
                 f"The effect of {names} is integrated out of {which}, as no other row shares its "
-                "level. integrate=False gives brms's figure, which is often far too good.",
+                "level. integrate=False gives brms's figure, which is often far too good."
             )
-        if not self.posterior.spec.autocorrelation:
-            return ()
-        if self.neighbours and (self.neighbours.rows[1] >= 0).any():
-            return (
+        if latent_block(spec) or (self.neighbours and (self.neighbours.rows[1] >= 0).any()):
+            notes.append(
                 "Each row is scored given all other rows of its series, earlier and later. This "
-                "measures filling a gap, not forecasting.",
+                "measures filling a gap, not forecasting."
             )
-        return (
-            "Each row is scored one step ahead, given the earlier rows of its series. Later rows "
-            "still inform the parameters, so this is not a test of forecasting.",
-        )
+        elif spec.autocorrelation:
+            notes.append(
+                "Each row is scored one step ahead, given the earlier rows of its series. Later "
+                "rows still inform the parameters, so this is not a test of forecasting."
+            )
+        return tuple(notes)
 
     @property
     def _integrated(self) -> np.ndarray:
         return np.any([np.zeros_like(self.training), *(one.rows for one in self.effects)], axis=0)
 
-    def chunks(self, rows: np.ndarray | None = None) -> Iterator[Chunk]:
+    def chunks(self, rows: np.ndarray | None = None) -> Iterator[Scored]:
         """All the rows, or those at these positions, a few at a time and in any order."""
-        posterior = self.posterior
-        rows = np.arange(len(posterior.design)) if rows is None else rows
-        step = max(_CHUNK // posterior.size, 1)
-        if posterior.spec.autocorrelation and not self.neighbours:
-            yield from map(self._whole_series, _by_series(posterior.design, rows, step))
-            return
-        alone = self._integrated[rows]
-        for some, score in ((rows[~alone], self._plain), (rows[alone], self._without_effects)):
-            for start in range(0, len(some), step):
-                yield score(some[start : start + step])
+        rows = np.arange(len(self.training)) if rows is None else rows
+        integrated = self._integrated
+        if self.posterior.spec.autocorrelation and not self.neighbours:
+            chunks = self._long_memory(rows)
+        else:
+            parts = rows[~integrated[rows]], rows[integrated[rows]]
+            chunks = (self._given_neighbours(some) for part in parts for some in self._split(part))
+        for chunk in chunks:
+            with np.errstate(all="ignore"):
+                scored = (self._without_effects if integrated[chunk.rows].any() else _scored)(chunk)
+            yield scored
 
-    def _values(self, rows: np.ndarray) -> tuple[Design, Values]:
-        spec, draws, design = self.posterior.spec, self.posterior.draws, self._design(rows)
-        return design, parameter_values(spec, design, draws, linear_predictors(spec, design, draws))
+    def _split(self, rows: np.ndarray) -> Iterator[np.ndarray]:
+        width = self.posterior.size * max(len(self.posterior.spec.levels), 1)
+        step = max(CHUNK_CELLS // width, 8)
+        return (rows[start : start + step] for start in range(0, len(rows), step))
 
-    def _design(self, rows: np.ndarray) -> Design:
-        return self.posterior.design.take(rows)
+    def _chunk(self, rows: np.ndarray) -> Chunk:
+        spec, draws = self.posterior.spec, self.posterior.draws
+        design = self.posterior.design.take(rows)
+        return Chunk(rows, spec, design, draws, linear_predictors(spec, design, draws))
 
-    def _chunk(self, rows: np.ndarray, design: Design, values: Values) -> Chunk:
-        return Chunk(rows, design, row_log_lik(self.posterior.spec.family, design, values), values)
-
-    def _plain(self, rows: np.ndarray) -> Chunk:
-        design, values = self._values(rows)
-        if self.neighbours:
-            near, unit = self.neighbours.take(rows), self._unit(values)
-            residuals = map(self._residuals, near.rows)
-            shift, spread = near.condition(self.posterior.draws["ar"], *residuals)
-            mean = values["mu"] + unit * shift
-            values = Values(values | {"mu": mean, "eta": mean, "sigma": values["sigma"] * spread})
-        return self._chunk(rows, design, values)
-
-    def _unit(self, values: Values) -> np.ndarray:
-        """With `cov`, the residuals are correlated after each is divided by its sigma."""
-        structure = self.posterior.spec.autocorrelation
-        return values["sigma"] if structure and structure.cov else np.ones(())
+    def _given_neighbours(self, rows: np.ndarray) -> Chunk:
+        chunk = self._chunk(rows)
+        if not self.neighbours:
+            return chunk
+        near = self.neighbours.take(rows)
+        shift, spread = near.condition(chunk.draws["ar"], *map(self._residuals, near.rows))
+        return replace(chunk, shift=_unit(chunk) * shift, scale=chunk.values()["sigma"] * spread)
 
     def _residuals(self, rows: np.ndarray) -> np.ndarray:
         if (rows < 0).all():
             return np.zeros(())
-        design, values = self._values(rows)
-        return (design["y"] - values["mu"]) / self._unit(values)
+        chunk = self._chunk(rows)
+        return (chunk.design["y"] - chunk.values()["mu"]) / _unit(chunk)
 
-    def _whole_series(self, rows: np.ndarray) -> Chunk:
-        spec, draws = self.posterior.spec, self.posterior.draws
-        assert spec.autocorrelation
-        design, values = self._values(rows)
+    def _long_memory(self, rows: np.ndarray) -> Iterator[Chunk]:
+        """One step ahead, in series that are wholly in the training rows or wholly out of them."""
+        posterior = self.posterior
+        design, structure = posterior.design.take(rows), posterior.spec.autocorrelation
+        assert structure
         if self.training[rows].all():
-            return self._chunk(rows, design, one_step(spec.autocorrelation, design, draws, values))
-        raise NotImplementedError
+            chunks = Scenario(posterior, design).as_fitted().chunks()
+            yield from (replace(chunk, rows=rows[chunk.rows]) for chunk in chunks)
+            return
+        for series in np.unique(design["series"]):
+            # No held-out response may help to predict another, so each draw simulates the past.
+            chunk = self._chunk(rows[design["series"] == series])
+            past = {"y": Scenario(posterior, chunk.design, seed=int(series)).simulate().array()}
+            simulated = replace(chunk.design, columns={**chunk.design.columns, **past})
+            values = chunk.values()
+            ahead = one_step(structure, simulated, chunk.draws, values)
+            yield replace(chunk, shift=ahead["mu"] - values["mu"], scale=ahead["sigma"])
 
-    def _without_effects(self, rows: np.ndarray) -> Chunk:
-        spec, draws, design = self.posterior.spec, self.posterior.draws, self._design(rows)
-        dpar = self.effects[0].block.dpars[0]
-        etas, variance = linear_predictors(spec, design, draws), np.zeros(())
+    def _without_effects(self, chunk: Chunk) -> Scored:
+        design, draws, (dpar,) = chunk.design, chunk.draws, self.effects[0].block.dpars
+        eta, variance = chunk.etas[dpar], np.zeros(())
         for one in self.effects:
             mean, own = one.prior(design, draws)
             drawn = varying_part(one.block, design, draws[f"r_{one.block.id}"], dpar)
-            etas[dpar] += one.rows[rows] * (mean - drawn)
-            variance = variance + one.rows[rows] * own
+            eta = eta + one.rows[chunk.rows] * (mean - drawn)
+            variance = variance + one.rows[chunk.rows] * own
         sd = np.sqrt(variance)
-        log_lik = integrated_log_lik(spec, design, draws, etas, dpar, sd)
-        etas[dpar] += sd * _spread_evenly(len(sd))
-        return Chunk(rows, design, log_lik, parameter_values(spec, design, draws, etas))
+        log_lik = integrated_log_lik(replace(chunk, etas={**chunk.etas, dpar: eta}), dpar, sd)
+        fresh = eta + sd * _spread_evenly(len(sd))
+        return replace(chunk, etas={**chunk.etas, dpar: fresh}), log_lik
 
 
 def check_fitted(spec: Spec) -> None:
@@ -167,9 +165,11 @@ def _spread_evenly(size: int) -> np.ndarray:
     return special.ndtri((np.random.default_rng(0).permutation(size)[:, None] + 0.5) / size)
 
 
-def _by_series(design: Design, rows: np.ndarray, step: int) -> list[np.ndarray]:
-    """About `step` rows at a time, with no series split."""
-    rows = rows[np.argsort(design["series"][rows], kind="stable")]
-    starts = np.flatnonzero(np.diff(design["series"][rows], prepend=-1))
-    _, first = np.unique(starts // step, return_index=True)
-    return np.split(rows, starts[first][1:])
+def _scored(chunk: Chunk) -> Scored:
+    return chunk, np.broadcast_to(chunk.log_lik(), chunk.shape)
+
+
+def _unit(chunk: Chunk) -> np.ndarray:
+    """With `cov`, the residuals are correlated after each is divided by its sigma."""
+    structure = chunk.spec.autocorrelation
+    return chunk.values()["sigma"] if structure and structure.cov else np.ones(())

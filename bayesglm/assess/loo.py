@@ -10,10 +10,12 @@ from scipy import special
 
 from bayesglm.assess.elpd import Loo, by_row, log_mean, totals
 from bayesglm.assess.left_out import LeftOut
+from bayesglm.assess.refits import exact_loo
 from bayesglm.errors import BayesGLMError, rows, warn
 from bayesglm.families.laws import just_below
 from bayesglm.inference import Settings
-from bayesglm.predict.likelihood import censoring, response_law
+from bayesglm.predict.likelihood import censoring
+from bayesglm.spec.rows import OBSERVED
 
 _FEWEST_DRAWS = 25
 
@@ -50,20 +52,20 @@ def loo(left_out: LeftOut, refit: Settings | None = None, executor: Executor | N
     """With settings to `refit` by, rows whose k is high are left out exactly."""
     posterior, notes = left_out.posterior, left_out.notes()
     elpd, within, k = np.empty((3, len(posterior.design)))
-    for chunk in left_out.chunks():
-        weights, k[chunk.rows] = smoothed_weights(chunk.log_lik)
-        elpd[chunk.rows] = special.logsumexp(weights + chunk.log_lik, axis=0)
-        within[chunk.rows] = log_mean(chunk.log_lik)
+    for chunk, log_lik in left_out.chunks():
+        weights, k[chunk.rows] = smoothed_weights(log_lik)
+        elpd[chunk.rows] = special.logsumexp(weights + log_lik, axis=0)
+        within[chunk.rows] = log_mean(log_lik)
     limit = good_k(posterior.size)
     high = np.flatnonzero(k > limit)
     if refit and len(high):
-        from bayesglm.assess.refits import exact_loo
-
         elpd[high], k[high] = exact_loo(left_out, high, refit, executor), 0.0
         labels = rows(posterior.design.index[high])
         notes += (f"Pareto k was high in {labels}, so the model was refitted without each.",)
     elif len(high):
-        notes += (_high_k(posterior.design.index[high], limit),)
+        remedy = "loo(reloo=True) to refit without each" if len(high) <= 20 else "kfold()"
+        notes += (f"{_high_k(posterior.design.index[high], limit)} Use {remedy}.",)
+        warn(notes[-1])
     return Loo(
         **totals(elpd, within - elpd, posterior),
         warning=bool((k > limit).any()),
@@ -75,10 +77,9 @@ def loo(left_out: LeftOut, refit: Settings | None = None, executor: Executor | N
 
 
 def _high_k(labels: pd.Index, limit: float) -> str:
-    remedy = "loo(reloo=True) to refit without each" if len(labels) <= 20 else "kfold()"
     return (
         f"Pareto k is above {limit:.2g} in {rows(labels)}, so the leave-one-out estimate is "
-        f"unreliable there. Use {remedy}."
+        "unreliable there."
     )
 
 
@@ -86,13 +87,14 @@ def loo_pit(left_out: LeftOut, rng: np.random.Generator) -> np.ndarray:
     """Each response's place in its leave-one-out predictive distribution."""
     posterior = left_out.posterior
     low, high, k = np.empty((3, len(posterior.design)))
-    for at, design, log_lik, values in left_out.chunks():
+    for chunk, log_lik in left_out.chunks():
+        at, design = chunk.rows, chunk.design
         weights, k[at] = smoothed_weights(log_lik)
         ends = np.array([just_below(design["y"]), design["y"]])
         if "cens" in design:
-            ends = np.where(design["cens"] != 0, censoring(design.columns), ends)
+            ends = np.where(design["cens"] != OBSERVED, censoring(design.columns), ends)
         with np.errstate(all="ignore"):
-            law = response_law(posterior.spec.family, design, values)
+            law = chunk.law()
             low[at], high[at] = (np.exp(weights + law.log_cdf(end)).sum(axis=0) for end in ends)
     if (bad := k > (limit := good_k(posterior.size))).any():
         warn(_high_k(posterior.design.index[bad], limit))

@@ -1,6 +1,6 @@
 """Varying effects that a left-out row alone could tell us about, and their integral."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -8,7 +8,8 @@ import pandas as pd
 
 from bayesglm.assess.neighbours import Neighbours
 from bayesglm.assess.quadrature import normal_expectation
-from bayesglm.predict.likelihood import parameter_values, row_log_lik
+from bayesglm.predict.chunk import Chunk
+from bayesglm.predict.likelihood import row_log_lik
 from bayesglm.predict.linear import effect_scale
 from bayesglm.spec import Design, Draws, Spec, Varying
 
@@ -57,7 +58,8 @@ def unseen_effects(spec: Spec, design: Design, training: np.ndarray) -> tuple[Un
     """
     found = []
     for block in spec.varying:
-        if block.kind != "smooth" and len(block.dpars) == 1 and not spec.autocorrelation:
+        single = block.dpars == ("mu",) if spec.autocorrelation else len(block.dpars) == 1
+        if block.kind != "smooth" and single:
             levels = design[f"level_{block.id}"]
             others = np.bincount(levels, training, len(block.levels))[levels] - training
             if (others == 0).any():
@@ -65,29 +67,33 @@ def unseen_effects(spec: Spec, design: Design, training: np.ndarray) -> tuple[Un
     return tuple(one for one in found if one.block.dpars == found[0].block.dpars)
 
 
-def integrated_log_lik(
-    spec: Spec, design: Design, draws: Draws, etas: Draws, dpar: str, sd: np.ndarray
-) -> np.ndarray:
+def integrated_log_lik(chunk: Chunk, dpar: str, sd: np.ndarray) -> np.ndarray:
     """Each row's log-likelihood, averaged over a normal term of this `sd` in `dpar`'s predictor."""
     size, count = sd.shape
-    names = [p.name for p in spec.family.parameters] + ["thresholds"]
-    shared = {name: draws[name] for name in names if name in draws}
-    columns = {name: design[name] for name in _OF_THE_RESPONSE if name in design}
+    etas, names = chunk.etas, [p.name for p in chunk.spec.family.parameters] + ["thresholds"]
+    shared = {name: chunk.draws[name] for name in names if name in chunk.draws}
+    columns = {name: chunk.design[name] for name in _OF_THE_RESPONSE if name in chunk.design}
     no_labels = pd.RangeIndex(0)
 
     def integrate(which: np.ndarray, centre: np.ndarray, scale: np.ndarray) -> np.ndarray:
         """For some draws, with each pair of a draw and a row laid out as a draw of its own."""
         draw, row = np.repeat(which, count), np.tile(np.arange(count), len(which))
-        flat = {name: eta[which].reshape(-1, 1) for name, eta in etas.items()}
-        spread = sd[which].ravel()
+
+        def flat(values: np.ndarray) -> np.ndarray:
+            return np.broadcast_to(values, sd.shape)[which].reshape(-1, 1)
+
+        spread, centres = flat(sd), {name: flat(eta) for name, eta in etas.items()}
+        series = [None if x is None else flat(x) for x in (chunk.shift, chunk.scale)]
 
         def log_f(z: np.ndarray, at: np.ndarray | slice) -> np.ndarray:
-            pairs = Design(no_labels, {name: x[row[at], None] for name, x in columns.items()})
-            moved = {name: eta[at] for name, eta in flat.items()}
-            moved[dpar] = moved[dpar] + (z * spread[at])[..., None]
-            some = {name: values[draw[at]] for name, values in shared.items()}
-            values = parameter_values(spec, pairs, some, moved)
-            return row_log_lik(spec.family, pairs, values)[..., 0]
+            design = Design(no_labels, {name: x[row[at], None] for name, x in columns.items()})
+            moved = {name: eta[at] for name, eta in centres.items()}
+            moved[dpar] = moved[dpar] + z[..., None] * spread[at]
+            draws = {name: values[draw[at]] for name, values in shared.items()}
+            shift, scale = (None if x is None else x[at] for x in series)
+            pairs = replace(chunk, design=design, draws=draws, etas=moved, shift=shift, scale=scale)
+            # A weight belongs inside the integral, as it does in the posterior.
+            return row_log_lik(chunk.spec.family, design, pairs.values())[..., 0]
 
         return np.reshape(normal_expectation(log_f, centre.ravel(), scale.ravel()), (3, -1, count))
 

@@ -1,32 +1,179 @@
 """Cross-validation and information criteria."""
 
-from typing import TYPE_CHECKING
+from concurrent.futures import Executor
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from bayesglm.errors import warn
+from bayesglm.assess.executors import check_executor
+from bayesglm.assess.left_out import LeftOut
 from bayesglm.fit.base import FitBase
+from bayesglm.inference import Settings
+from bayesglm.predict.intervals import table
+from bayesglm.terms.new_rows import scenario_for
 
 if TYPE_CHECKING:
-    from bayesglm.assess.elpd import Loo
+    from bayesglm.assess.elpd import KFold, Loo, Waic
+    from bayesglm.assess.information import Dic
 
 
 class Criteria(FitBase):
-    def loo(self, *, integrate: bool = True) -> "Loo":
-        """Leave-one-out cross-validation, by Pareto-smoothed importance sampling."""
-        from bayesglm.assess.left_out import LeftOut
+    def loo(
+        self,
+        *,
+        integrate: bool = True,
+        past_only: bool = False,
+        reloo: bool = False,
+        seed: int | None = None,
+        executor: Executor | None = None,
+    ) -> "Loo":
+        """Leave-one-out cross-validation, by Pareto-smoothed importance sampling.
+
+        One row is left out, not one group. To judge predictions for new groups, use `kfold`.
+
+        Parameters
+        ----------
+        integrate
+            Whether to average over an effect whose level no other row shares, as in `(1 | row)`.
+            `False` gives brms's figure, which for such a model is often far too good.
+        past_only
+            With `ar(cov = TRUE)`, whether to score a row given only the earlier rows of its series,
+            as for other autocorrelated residuals, in place of all the other rows.
+        reloo
+            Whether to refit the model without each row whose Pareto k is high.
+        seed, executor
+            For those refits, as in `kfold`.
+
+        Returns
+        -------
+        ELPDData
+            ArviZ's, with `elpd` (higher is better), its `se`, the effective number of parameters
+            `p`, and each row's `elpd_i` and `pareto_k`.
+        """
         from bayesglm.assess.loo import loo
 
-        result = loo(LeftOut.of(self.posterior, integrate))
-        if result.warning:
-            warn(result.notes[-1])
-        return result
+        check_executor(executor)
+        left_out = LeftOut.of(self.posterior, integrate, past_only)
+        return loo(left_out, self._seeded(seed) if reloo else None, executor)
+
+    def waic(self, *, integrate: bool = True, past_only: bool = False) -> "Waic":
+        """The widely applicable information criterion, with `loo`'s arguments and scale.
+
+        `elpd` is higher for a better model. `waic` is -2 times that, as INLA reports it.
+        """
+        from bayesglm.assess.information import waic
+
+        return waic(LeftOut.of(self.posterior, integrate, past_only))
+
+    def kfold(
+        self,
+        k: int = 10,
+        *,
+        group: Any = None,
+        stratify: Any = None,
+        folds: Any = None,
+        re_formula: str | None = None,
+        marginal: bool = False,
+        integrate: bool = True,
+        past_only: bool = False,
+        seed: int | None = None,
+        executor: Executor | None = None,
+    ) -> "KFold":
+        """K-fold cross-validation: refit without each fold, and score each of its rows.
+
+        Refits keep this fit's coding, priors and settings. A held-out group counts as new.
+
+        Parameters
+        ----------
+        k
+            The number of folds. With fewer groups than this, each group is a fold.
+        group, stratify, folds
+            At most one, as a column's name or a value for each row. `group` keeps each level in
+            one fold, `stratify` spreads each level evenly over the folds, and `folds` gives them.
+        re_formula, marginal
+            The group terms in `predictions` and `rmse`, as for `fitted`. `elpd` uses them all.
+        integrate, past_only
+            As for `loo`.
+        seed
+            Fixes the folds and the refits. `None` takes this fit's seed.
+        executor
+            Any `concurrent.futures.Executor` to run the refits on. No result depends on it.
+
+        Returns
+        -------
+        ELPDData
+            As for `loo`, with each row's `folds` and held-out `predictions`, and each fold's `rmse`.
+        """
+        from bayesglm.assess.refits import as_scored, kfold, without_terms
+
+        check_executor(executor)
+        left_out = LeftOut.of(self.posterior, integrate, past_only)
+        # Bad arguments should fail before any refit.
+        scenario_for(self.posterior, re_formula=re_formula, marginal=marginal)
+        folds = self._folds(seed, k=k, group=group, stratify=stratify, folds=folds)
+        predict = as_scored if re_formula is None else partial(without_terms, re_formula, marginal)
+        return kfold(left_out, folds, self._seeded(seed), executor, predict)
+
+    def dic(self) -> "Dic":
+        """The deviance information criterion: `dic`, which is lower for a better model, and `p`.
+
+        As in BUGS and INLA, the deviance is given every group effect. `loo` is the better guide.
+        """
+        from bayesglm.assess.information import dic
+
+        return dic(self.posterior)
+
+    def cpo(self, **options: Any) -> pd.Series:
+        """Each row's conditional predictive ordinate, under the data's index.
+
+        This is its density given all other rows: `exp(loo(**options).elpd_i)`.
+        """
+        elpd = self.loo(**options).elpd_i.to_numpy()
+        return pd.Series(np.exp(elpd), self.posterior.design.index, name="cpo")
 
     def loo_pit(self, seed: int | None = None, *, integrate: bool = True) -> pd.Series:
-        """Each response's place, from 0 to 1, in its leave-one-out predictive distribution."""
-        from bayesglm.assess.left_out import LeftOut
+        """Each response's quantile in its leave-one-out prediction, under the data's index.
+
+        These are uniform from 0 to 1 for a well calibrated model. A count, a category or a
+        censored value covers a range of quantiles, and gets a random one of them. `seed` fixes
+        that, and `None` takes this fit's seed. `integrate` is as for `loo`.
+        """
         from bayesglm.assess.loo import loo_pit
 
-        values = loo_pit(LeftOut.of(self.posterior, integrate), np.random.default_rng(seed))
+        rng = np.random.default_rng(self._seeded(seed).seed)
+        values = loo_pit(LeftOut.of(self.posterior, integrate), rng)
         return pd.Series(values, self.posterior.design.index, name="loo_pit")
+
+    def bayes_R2(
+        self,
+        prob: float = 0.95,
+        *,
+        re_formula: str | None = None,
+        interval: str = "eti",
+        robust: bool = False,
+    ) -> pd.DataFrame:
+        """Bayesian R-squared, as one row of `mean`, `sd`, `lower` and `upper`.
+
+        For each draw, it is the variance of the fitted means over that plus the variance of the
+        residuals. It describes these rows, not new ones. Group effects count as explained unless
+        `re_formula` leaves them out, so an effect for each row brings it near 1.
+        """
+        from bayesglm.assess.information import r_squared
+
+        # As in brms, one-step predictions count as explained, but not with cov = TRUE.
+        structure = self.spec.autocorrelation
+        as_fitted = re_formula is None and not (structure and structure.cov)
+        scenario = scenario_for(self.posterior, re_formula=re_formula, observed=as_fitted)
+        return table(r_squared(scenario)[:, None], ["R2"], prob, interval, robust)
+
+    def _seeded(self, seed: int | None) -> Settings:
+        return replace(self.settings, seed=self.result.run["seed"] if seed is None else seed)
+
+    def _folds(self, seed: int | None, **splitting: Any) -> pd.Series:
+        from bayesglm.assess.folds import make_folds
+
+        rng = np.random.default_rng(self._seeded(seed).seed)
+        return make_folds(self.posterior, self.source, rng, **splitting)

@@ -1,0 +1,92 @@
+"""Measures of fit that need no row to be left out: WAIC, DIC and R-squared."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesglm.assess.elpd import Waic, log_mean, totals
+from bayesglm.assess.left_out import LeftOut, check_fitted
+from bayesglm.errors import BayesGLMError, rows, warn
+from bayesglm.predict.scenario import Scenario
+from bayesglm.spec import Posterior
+from bayesglm.spec.rows import OBSERVED
+
+# Vehtari, Gelman and Gabry's limit on a row's penalty, as in the loo package.
+_LARGEST_PENALTY = 0.4
+
+
+def waic(left_out: LeftOut) -> Waic:
+    posterior, notes = left_out.posterior, left_out.notes()
+    within, penalty = np.empty((2, len(posterior.design)))
+    for chunk, log_lik in left_out.chunks():
+        within[chunk.rows] = log_mean(log_lik)
+        penalty[chunk.rows] = log_lik.var(axis=0, ddof=min(1, len(log_lik) - 1))
+    if (high := penalty > _LARGEST_PENALTY).any():
+        notes += (
+            f"The penalty is above {_LARGEST_PENALTY} in {rows(posterior.design.index[high])}, so "
+            "WAIC may be unreliable. Use loo().",
+        )
+        warn(notes[-1])
+    fields = totals(within - penalty, penalty, posterior)
+    return Waic(**fields, warning=bool(high.any()), good_k=None, notes=notes)
+
+
+@dataclass(frozen=True)
+class Dic:
+    """The deviance information criterion, `mean_deviance + p`. Lower is better.
+
+    Attributes
+    ----------
+    p
+        pD: the mean deviance less the deviance at the estimates, as in BUGS and INLA.
+    p_variance
+        Half the deviance's variance, which R2jags reports as pD in its place.
+    """
+
+    dic: float
+    p: float
+    mean_deviance: float
+    p_variance: float
+
+    def __float__(self) -> float:
+        return self.dic
+
+
+def dic(posterior: Posterior) -> Dic:
+    check_fitted(posterior.spec)
+    # A shape or a scale can have a long tail, and its median does not depend on how it is written.
+    skewed = {parameter.name for parameter in posterior.spec.family.parameters}
+    estimates = {
+        name: (np.median if name in skewed else np.mean)(values, axis=0, keepdims=True)
+        for name, values in posterior.draws.items()
+    }
+    deviance = _deviance(posterior)
+    mean = float(deviance.mean())
+    p = mean - float(_deviance(replace(posterior, draws=estimates, chains=1))[0])
+    if not p >= 0:
+        warn(f"pD is {p:.3g}, so the posterior is too far from normal for DIC. Use loo().")
+    return Dic(mean + p, p, mean, float(deviance.var() / 2))
+
+
+def _deviance(posterior: Posterior) -> np.ndarray:
+    terms = Scenario(posterior, posterior.design).log_lik()
+    return -2 * sum((values.sum(axis=1) for _, values in terms), np.zeros(posterior.size))
+
+
+def r_squared(scenario: Scenario) -> np.ndarray:
+    """For each draw, the fitted means' variance as a share of that plus the residuals'."""
+    spec, design = scenario.posterior.spec, scenario.design
+    if spec.family.has_categories:
+        raise BayesGLMError("categories have no variance, so no R2. Compare models with loo().")
+    if "cens" in design and (censored := design["cens"] != OBSERVED).any():
+        raise BayesGLMError(
+            f"the response is censored in {rows(design.index[censored])}, so its variance is "
+            "unknown and there is no R2. Compare models with loo()."
+        )
+    # Sums of squares about the response's mean keep their digits when that mean is huge.
+    centre, sums = design["y"].mean(), np.zeros((2, 2, scenario.posterior.size))
+    for at, mean in scenario.epred():
+        for total, part in zip(sums, (mean - centre, design["y"][at] - mean), strict=True):
+            total += part.sum(axis=1), np.einsum("dr,dr->d", part, part)
+    explained, left = np.maximum(sums[:, 1] - sums[:, 0] ** 2 / len(design), 0)
+    return np.divide(explained, explained + left, out=np.zeros(len(left)), where=explained > 0)

@@ -1,0 +1,176 @@
+"""Exact cross-validation: fit again without some rows, and score those."""
+
+from collections.abc import Callable, Mapping
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayesglm.assess.elpd import KFold, log_mean, totals
+from bayesglm.assess.executors import for_task, run_all, warn_of_problems
+from bayesglm.assess.folds import check_training
+from bayesglm.assess.left_out import LeftOut
+from bayesglm.inference import Settings, infer
+from bayesglm.predict.scenario import Scenario, Stream
+from bayesglm.spec import Posterior
+from bayesglm.spec.rows import OBSERVED
+from bayesglm.terms.new_rows import scenario_for
+
+# From the scorer of a refit and its held-out positions, the predicted mean of every row.
+type Predictor = Callable[[LeftOut, np.ndarray], np.ndarray]
+
+
+class Score(NamedTuple):
+    """All that comes back from a refit. Its draws stay where it ran."""
+
+    elpd: np.ndarray
+    predicted: np.ndarray | None
+    problems: str
+
+
+@dataclass(frozen=True, eq=False)
+class Refit:
+    """A task for an executor. `model` has every row and no draws."""
+
+    model: Posterior
+    settings: Settings
+    held: np.ndarray
+    integrate: bool
+    past_only: bool
+    predict: Predictor | None
+
+    @property
+    def training(self) -> np.ndarray:
+        return np.bincount(self.held, minlength=len(self.model.design)) == 0
+
+    def __call__(self) -> Score:
+        # The full data's Spec keeps the coding and priors, and gives unseen levels their prior.
+        result = infer(self.model.spec, self.model.design.take(self.training), self.settings)
+        posterior = replace(self.model, draws=result.draws, chains=result.chains)
+        left_out = LeftOut.of(posterior, self.integrate, self.past_only, self.training)
+        predicted = self.predict(left_out, self.held) if self.predict else None
+        return Score(_log_densities(left_out, self.held), predicted, result.problems)
+
+
+def _log_densities(left_out: LeftOut, rows: np.ndarray) -> np.ndarray:
+    found = np.empty(len(left_out.training))
+    for chunk, log_lik in left_out.chunks(rows):
+        found[chunk.rows] = log_mean(log_lik)
+    return found[rows]
+
+
+def _refit_all(
+    full: LeftOut,
+    sets: Mapping[Any, np.ndarray],
+    settings: Settings,
+    executor: Executor | None,
+    predict: Predictor | None = None,
+) -> list[Score]:
+    """Hold out each set of rows in turn. A refit's seed depends on `settings` and its first row."""
+    model = replace(full.posterior, draws={})
+    tasks = []
+    for held in sets.values():
+        seed = np.random.default_rng([settings.seed or 0, held[0]]).integers(2**31)
+        own = replace(for_task(settings, executor), seed=int(seed))
+        task = Refit(model, own, held, full.integrate, full.past_only, predict)
+        check_training(model.spec, model.design, task.training)
+        # Dask would take a bare dataclass apart, in search of its own objects.
+        tasks.append(partial(Refit.__call__, task))
+    scores = run_all(tasks, executor, "Refitting", settings.progress)
+    warn_of_problems(dict(zip(sets, (s.problems for s in scores), strict=True)), "refits")
+    return scores
+
+
+def exact_loo(
+    full: LeftOut, rows: np.ndarray, settings: Settings, executor: Executor | None
+) -> np.ndarray:
+    """Each of these rows' elpd, from a fit without it."""
+    labels = full.posterior.design.index
+    names = labels[rows] if labels.is_unique else rows
+    scores = _refit_all(full, dict(zip(names, rows[:, None], strict=True)), settings, executor)
+    return np.concatenate([score.elpd for score in scores])
+
+
+def kfold(
+    full: LeftOut,
+    folds: pd.Series,
+    settings: Settings,
+    executor: Executor | None,
+    predict: Predictor,
+) -> KFold:
+    posterior, size = full.posterior, len(folds)
+    codes, names = pd.factorize(folds, sort=True)
+    sets = {name: np.flatnonzero(codes == k) for k, name in enumerate(names)}
+    scores = _refit_all(full, sets, settings, executor, predict)
+    back = np.concatenate(list(sets.values())).argsort()
+    elpd = np.concatenate([score.elpd for score in scores])[back]
+    means = [score.predicted for score in scores if score.predicted is not None]
+    held_out = np.concatenate([own[codes == k] for k, own in enumerate(means)])[back]
+    rmse = None if held_out.ndim > 1 else _rmse(posterior, means, codes).set_axis(names)
+    return KFold(
+        **totals(elpd, _log_densities(full, np.arange(size)) - elpd, posterior),
+        warning=any(score.problems for score in scores),
+        good_k=None,
+        n_folds=len(sets),
+        folds=folds,
+        predictions=_table(posterior, held_out),
+        rmse=None if rmse is None else rmse.rename_axis("fold"),
+        notes=_notes(full, scores),
+    )
+
+
+def as_scored(left_out: LeftOut, held: np.ndarray) -> np.ndarray:
+    """Training rows as they were fitted, and held-out rows from the distribution that scores them."""
+    posterior = left_out.posterior
+    means = _means(Scenario(posterior, posterior.design).as_fitted().epred())
+    with np.errstate(all="ignore"):
+        for chunk, _ in left_out.chunks(held):
+            means[chunk.rows] = chunk.epred().mean(axis=0)
+    return means
+
+
+def without_terms(re_formula: str, marginal: bool, left_out: LeftOut, _: np.ndarray) -> np.ndarray:
+    """All rows alike, with some group terms left out and no observed response used."""
+    return _means(
+        scenario_for(left_out.posterior, re_formula=re_formula, marginal=marginal).epred()
+    )
+
+
+def _means(stream: Stream) -> np.ndarray:
+    return stream.map(lambda values: values.mean(axis=0, keepdims=True)).array()[0]
+
+
+def _observed(posterior: Posterior) -> np.ndarray:
+    design = posterior.design
+    return np.where(design.columns.get("cens", OBSERVED) == OBSERVED, design["y"], np.nan)
+
+
+def _rmse(posterior: Posterior, means: list[np.ndarray], codes: np.ndarray) -> pd.DataFrame:
+    squares = [pd.Series((_observed(posterior) - own) ** 2) for own in means]
+    table = [(own[codes != k].mean(), own[codes == k].mean()) for k, own in enumerate(squares)]
+    return pd.DataFrame(np.sqrt(table), columns=["train", "test"])
+
+
+def _table(posterior: Posterior, predicted: np.ndarray) -> pd.DataFrame:
+    index, levels, y = posterior.design.index, posterior.spec.levels, _observed(posterior)
+    if predicted.ndim == 1:
+        return pd.DataFrame({"observed": y, "predicted": predicted}, index)
+    table = pd.DataFrame(predicted, index, [f"P({level})" for level in levels])
+    table.insert(0, "observed", pd.Categorical.from_codes(y.astype(int) - 1, levels))
+    return table
+
+
+def _notes(full: LeftOut, scores: list[Score]) -> tuple[str, ...]:
+    notes = []
+    if structure := full.posterior.spec.autocorrelation:
+        which = "" if structure.cov and not full.past_only else "earlier "
+        notes.append(
+            f"Each held-out row is scored given the {which}training rows of its series, and no "
+            "other held-out row."
+        )
+    if failed := sum(bool(score.problems) for score in scores):
+        notes.append(f"{failed} of the refits had sampling problems.")
+    return tuple(notes)

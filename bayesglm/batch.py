@@ -1,0 +1,115 @@
+"""Fit many models, or one model to many data sets, here or on an executor."""
+
+from collections.abc import Mapping
+from concurrent.futures import Executor
+from dataclasses import fields
+from functools import partial
+from inspect import signature
+from itertools import product
+from typing import Any
+
+from bayesglm.api import brm
+from bayesglm.assess.executors import check_executor, for_task, labelled, run_all, warn_of_problems
+from bayesglm.errors import BayesGLMError, suggest
+from bayesglm.fit import Fit
+from bayesglm.formula.model import Formula
+from bayesglm.inference import Settings, infer
+from bayesglm.spec import Posterior
+from bayesglm.terms.learn import Model, learn
+from bayesglm.terms.table import as_table
+
+_ARGUMENTS = {
+    name: parameter.default
+    for name, parameter in signature(brm).parameters.items()
+    if name not in ("data", "file")
+}
+
+
+def brm_multiple(
+    formula: Any,
+    data: Any,
+    family: str = "gaussian",
+    *,
+    executor: Executor | None = None,
+    **shared: Any,
+) -> dict[Any, Fit]:
+    """Fit each of several models to each of several data sets.
+
+    Every model is checked against its data before any is sampled. Each fit has the draws that
+    `brm` would give with the same arguments, wherever it ran. Unlike brms, this does not pool them.
+
+    Parameters
+    ----------
+    formula
+        One formula, a list of them, or a mapping of names to them. In place of a formula, a
+        mapping's value may be a dict of `brm`'s arguments, which override the shared ones.
+    data
+        One table, a list of them, or a mapping of names to them.
+    executor
+        Any `concurrent.futures.Executor`, such as a Dask client's `get_executor()`. `None` fits
+        one model after another.
+    family, **shared
+        `brm`'s other arguments, apart from `file`.
+
+    Returns
+    -------
+    dict
+        The fits, by the model's name, by the data set's, or by the pair if there are several of
+        both. A list's names are its positions.
+    """
+    check_executor(executor)
+    models = _named(formula, not isinstance(formula, str | Formula))
+    tables = _named(data, _holds_tables(data))
+    jobs = {}
+    for (model_name, own), (data_name, table) in product(models.items(), tables.items()):
+        parts = model_name + data_name
+        name = parts if len(parts) > 1 else next(iter(parts), 0)
+        with labelled(name):
+            own = own if isinstance(own, Mapping) else {"formula": own}
+            model, settings = _read({"family": family, **shared, **own})
+            source = as_table(table).copy(deep=False)
+            learned = learn(model, source)
+            learned.raise_problems()
+            settings.check_memory(learned.spec)
+        jobs[name] = model, settings, source, learned
+    tasks = [
+        partial(infer, learned.spec, learned.design, for_task(settings.seeded(), executor))
+        for _, settings, _, learned in jobs.values()
+    ]
+    results = run_all(tasks, executor, "Fitting", shared.get("progress"))
+    fits = {}
+    for (name, (model, settings, source, new)), result in zip(jobs.items(), results, strict=True):
+        posterior = Posterior(new.spec, new.table, new.design, result.draws, result.chains)
+        fits[name] = Fit(model, settings, new.data, source, posterior, result)
+    warn_of_problems({name: fit.result.problems for name, fit in fits.items()}, "fits")
+    return fits
+
+
+def _holds_tables(data: Any) -> bool:
+    """Whether this is a collection of tables, and not itself a mapping of columns."""
+    if not isinstance(data, Mapping):
+        return isinstance(data, list | tuple)
+    return all(hasattr(one, "columns") or isinstance(one, Mapping) for one in data.values())
+
+
+def _named(given: Any, several: bool) -> dict[tuple[Any, ...], Any]:
+    if not several:
+        return {(): given}
+    if not (isinstance(given, Mapping | list | tuple) and given):
+        raise BayesGLMError(
+            f"formula and data are each one, a list or a mapping, and not empty. Got {given!r}."
+        )
+    items = given.items() if isinstance(given, Mapping) else enumerate(given)
+    return {(name,): item for name, item in items}
+
+
+def _read(given: dict[str, Any]) -> tuple[Model, Settings]:
+    for name in given:
+        if name not in _ARGUMENTS:
+            hint = suggest(str(name), _ARGUMENTS, "arguments")
+            raise BayesGLMError(f"brm_multiple takes no argument {name!r}. {hint}")
+    if "formula" not in given:
+        raise BayesGLMError("a model's arguments need a 'formula'.")
+    arguments = _ARGUMENTS | given
+    model = Model.of(**{name: arguments[name] for name in signature(Model.of).parameters})
+    return model, Settings(**{field.name: arguments[field.name] for field in fields(Settings)})

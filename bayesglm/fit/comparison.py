@@ -1,0 +1,93 @@
+"""Compare fits by how well they predict."""
+
+from collections.abc import Mapping
+from inspect import signature
+from typing import Any
+
+import pandas as pd
+
+from bayesglm.errors import BayesGLMError, listed, suggest
+from bayesglm.fit.criteria import Criteria
+
+CRITERIA = ("loo", "waic", "kfold")
+METHODS = ("stacking", "pseudo-bma", "bb-pseudo-bma")
+_SPLITTING = ("k", "group", "stratify", "folds")
+
+
+def loo_compare(
+    fits: Mapping[Any, Criteria], criterion: str = "loo", **options: Any
+) -> pd.DataFrame:
+    """Rank fits to the same rows by their expected log predictive density (elpd).
+
+    Parameters
+    ----------
+    fits
+        A mapping of names to fits. If one response is the log or square root of another, the
+        Jacobian puts them on one scale. Other differences in rows or responses are an error.
+    criterion
+        `"loo"`, `"waic"` or `"kfold"`. With `"kfold"`, every fit gets the same folds.
+    **options
+        For that method of each fit, such as `reloo=True`, `k=5` or `executor=`.
+
+    Returns
+    -------
+    DataFrame
+        Best first and unrounded: `elpd`, its `se`, the effective number of parameters `p`, the
+        difference from the best `elpd_diff`, its `se_diff`, the chance `p_worse` that the model
+        predicts worse than the best, and its stacking `weight`. Judge a difference by `se_diff`,
+        not by `se`. If a `jacobian` was added to an elpd, that is a further column.
+    """
+    return _compare(fits, criterion, "stacking", options)
+
+
+def model_weights(
+    fits: Mapping[Any, Criteria], criterion: str = "loo", method: str = "stacking", **options: Any
+) -> pd.Series:
+    """Weights that sum to 1, for averaging the fits' predictions, in the order of `fits`.
+
+    They are not the probabilities that each model is true. `method` is `"stacking"`,
+    `"pseudo-bma"` or `"bb-pseudo-bma"`, and the other arguments are as for `loo_compare`.
+    """
+    if method not in METHODS:
+        raise BayesGLMError(f"method is one of {listed(METHODS)}, not {method!r}.")
+    weights = _compare(fits, criterion, method, options)["weight"]
+    return weights.iloc[[list(weights.index).index(name) for name in fits]]
+
+
+def _compare(
+    fits: Mapping[Any, Criteria], criterion: str, method: str, options: dict[str, Any]
+) -> pd.DataFrame:
+    from bayesglm.assess.compare import align, ranking
+    from bayesglm.assess.executors import labelled
+
+    _check(fits, criterion, options)
+    alignments = align({name: fit.posterior for name, fit in fits.items()})
+    if criterion == "kfold":
+        splitting = {name: options.pop(name) for name in _SPLITTING if name in options}
+        options["folds"] = next(iter(fits.values()))._folds(options.get("seed"), **splitting)
+    # A row's later neighbours make it easier to predict, so they count for all models or for none.
+    structures = [fit.spec.autocorrelation for fit in fits.values()]
+    options.setdefault("past_only", any(one and not one.cov for one in structures))
+    results = {}
+    for name, fit in fits.items():
+        with labelled(name):
+            results[name] = getattr(fit, criterion)(**options)
+    return ranking(results, alignments, method)
+
+
+def _check(fits: Any, criterion: str, options: dict[str, Any]) -> None:
+    if not (
+        isinstance(fits, Mapping)
+        and len(fits) > 1
+        and all(isinstance(fit, Criteria) for fit in fits.values())
+    ):
+        raise BayesGLMError(
+            "give a mapping of names to two or more fits, as in {'plain': plain, 'mixed': mixed}."
+        )
+    if not (isinstance(criterion, str) and criterion in CRITERIA):
+        raise BayesGLMError(f"criterion is one of {listed(CRITERIA)}, not {criterion!r}.")
+    known = list(signature(getattr(Criteria, criterion)).parameters)[1:]
+    for name in options:
+        if name not in known:
+            hint = suggest(name, known, "arguments")
+            raise BayesGLMError(f"{criterion}() has no argument {name!r}. {hint}")
