@@ -2,7 +2,8 @@
 
 import difflib
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sized
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -40,12 +41,12 @@ def warn(message: str) -> None:
 
 def listed(items: Iterable[Any], most: int = 6) -> str:
     """`'a', 'b' and 4 more`, for naming columns, values or rows."""
-    shown = [repr(item) if isinstance(item, str) else str(item) for item in items]
-    rest = f" and {len(shown) - most} more" if len(shown) > most else ""
-    return ", ".join(shown[:most]) + rest
+    items = items if isinstance(items, Sized) else list(items)
+    shown = [repr(item) if isinstance(item, str) else str(item) for item in islice(items, most)]
+    return ", ".join(shown) + (f" and {len(items) - most} more" if len(items) > most else "")
 
 
-def rows(labels: Sequence[Any] | Any) -> str:
+def rows(labels: Any) -> str:
     """`row 3` or `rows 3, 17`, from index labels."""
     return f"row{'s' * (len(labels) != 1)} {listed(labels)}"
 

@@ -7,6 +7,12 @@ from bayesglm.errors import FormulaError
 from bayesglm.formula.nodes import Call, Constant, Expr, Name, Operation, Paren, Sum, unwrapped
 
 MAX_TERMS = 5_000
+# Crossing can form the same few terms again and again, so that work has a limit too.
+_MAX_CROSSINGS = 1_000_000
+_TOO_MANY = (
+    f"expanding the formula forms more than {MAX_TERMS:,} terms. Cross fewer variables, "
+    "or limit the order of the interactions, as in (a + b + c)^2."
+)
 
 type Term = tuple[Expr, ...]
 type _Set = frozenset[Expr]
@@ -39,6 +45,7 @@ class _Expansion:
     def __init__(self, dot: tuple[str, ...]) -> None:
         self.dot = dot
         self.intercept = True
+        self.crossings = 0
         self.seen: dict[Expr, int] = {}
 
     def terms(self, node: Expr, adding: bool = True) -> list[_Set]:
@@ -57,7 +64,7 @@ class _Expansion:
             case Operation("^", (base, power)):
                 return self.power(self.terms(base, adding), unwrapped(power))
             case Operation(":" | "*" | "/" | "%in%" as operator, (left, right)):
-                return _combine(operator, self.terms(left, adding), self.terms(right, adding))
+                return self.combine(operator, self.terms(left, adding), self.terms(right, adding))
         if isinstance(node, Name | Call) or is_bar(node):
             return [self.variable(node)]
         raise FormulaError(
@@ -84,22 +91,23 @@ class _Expansion:
             case Constant(float(degree)) if degree >= 1 and degree.is_integer():
                 terms = base
                 for _ in range(min(int(degree), len(base)) - 1):
-                    terms = _combine(":", base, terms)
+                    terms = self.combine(":", base, terms)
                 return terms
         raise FormulaError(
             f"in a formula, ^ takes a whole number and crosses terms, so ^{power} has no meaning. "
             "For a power of a variable, use I(), as in I(x^0.5)."
         )
 
-
-def _combine(operator: str, left: list[_Set], right: list[_Set]) -> list[_Set]:
-    if operator == "%in%":
-        return _distinct(term.union(*right) for term in left)
-    if operator == "/":
-        return _distinct([*left, *(term.union(*left) for term in right)])
-    _check_size(len(left) * len(right) // 200)
-    crossed = _distinct(a | b for a in left for b in right)
-    return crossed if operator == ":" else _distinct([*left, *right, *crossed])
+    def combine(self, operator: str, left: list[_Set], right: list[_Set]) -> list[_Set]:
+        self.crossings += len(left) * len(right)
+        if self.crossings > _MAX_CROSSINGS:
+            raise FormulaError(_TOO_MANY)
+        if operator == "%in%":
+            return _distinct(term.union(*right) for term in left)
+        if operator == "/":
+            return _distinct([*left, *(term.union(*left) for term in right)])
+        crossed = _distinct(a | b for a in left for b in right)
+        return crossed if operator == ":" else _distinct([*left, *right, *crossed])
 
 
 def _distinct(terms: Iterable[_Set]) -> list[_Set]:
@@ -112,7 +120,4 @@ def _distinct(terms: Iterable[_Set]) -> list[_Set]:
 
 def _check_size(count: int) -> None:
     if count > MAX_TERMS:
-        raise FormulaError(
-            f"the formula expands to more than {MAX_TERMS:,} terms. Cross fewer variables, "
-            "or limit the order of the interactions, as in (a + b + c)^2."
-        )
+        raise FormulaError(_TOO_MANY)

@@ -11,6 +11,7 @@ from scipy import special
 
 from bayesglm.errors import DataError, FormulaError, listed, suggest
 from bayesglm.formula.nodes import Call, Constant, Expr
+from bayesglm.formula.text import not_numbers
 from bayesglm.formula.values import Basis, Factor, label
 
 if TYPE_CHECKING:
@@ -47,19 +48,29 @@ def _statistic(scope: "Scope", call: Call) -> float:
     if len(call.args) > 1:
         raise FormulaError(f"{call} takes one column. For a value per row, use pmin() or pmax().")
     x = call.bind("x", "na.rm")["x"]
-    return scope.remember(str(call), lambda: float(_STATISTICS[call.name](scope.vector(x))))
+    return scope.remember(str(call), lambda: float(_STATISTICS[call.name](_sample(scope, x))))
+
+
+def _sample(scope: "Scope", node: Expr) -> np.ndarray:
+    """The values that a statistic is learned from."""
+    if scope.numbers(node).size < 2:
+        raise DataError(f"a mean, sd or the like needs a column of 2 or more rows, not {node}.")
+    return scope.vector(node)
 
 
 def _log(scope: "Scope", call: Call) -> Any:
     args = call.bind("x", "base")
-    return np.log(scope.numbers(args["x"])) / np.log(
-        scope.numbers(args.get("base", Constant(np.e)))
-    )
+    logged = np.log(scope.numbers(args["x"]))
+    return logged / np.log(scope.numbers(args["base"])) if "base" in args else logged
 
 
 def _round(scope: "Scope", call: Call) -> Any:
     args = call.bind("x", "digits")
-    return np.round(scope.numbers(args["x"]), int(scope.numbers(args.get("digits", Constant(0.0)))))
+    x = scope.numbers(args["x"])
+    steps = 10.0 ** scope.whole(args.get("digits", Constant(0.0)), -15, 15)
+    # As in R, 1.85 goes to the nearer neighbour in binary, and only a true tie to the even one.
+    down, up = np.floor(x * steps) / steps, np.ceil(x * steps) / steps
+    return np.select([x - down < up - x, x - down > up - x], [down, up], np.rint(x * steps) / steps)
 
 
 def _parallel(combine: Callable[..., Any], scope: "Scope", call: Call) -> Any:
@@ -93,7 +104,10 @@ def _as_numeric(scope: "Scope", call: Call) -> Any:
         return scope.numbers(x)
     if value.declared:
         return scope.known(x, value).codes + 1.0
-    return value.labels.astype(float)
+    try:
+        return np.array(value.levels, dtype=float)[value.codes]
+    except ValueError:
+        raise not_numbers(str(x), value, scope.table.index) from None
 
 
 def _scale(scope: "Scope", call: Call) -> Any:
@@ -102,7 +116,7 @@ def _scale(scope: "Scope", call: Call) -> Any:
 
     def learn() -> list[float]:
         center, scale = (scope.value(args.get(k, Constant(True))) for k in ("center", "scale"))
-        center = x.mean() if center is True else float(center)
+        center = _sample(scope, args["x"]).mean() if center is True else float(center)
         if scale is True:
             scale = np.sqrt(np.sum((x - center) ** 2) / max(len(x) - 1, 1))
             if scale <= 1e-14 * abs(center):
@@ -113,16 +127,12 @@ def _scale(scope: "Scope", call: Call) -> Any:
     return (x - center) / scale
 
 
-def _count(scope: "Scope", node: Expr, least: int = 1) -> int:
-    value = float(scope.numbers(node).item())
-    if not (value.is_integer() and least <= value <= MAX_BASIS):
-        raise FormulaError(f"{node} should be a whole number from {least} to {MAX_BASIS}.")
-    return int(value)
-
-
 def _poly(scope: "Scope", call: Call) -> Basis:
     args = call.bind("x", "degree", "raw")
-    x, degree = scope.vector(args["x"]), _count(scope, args.get("degree", Constant(1.0)))
+    x, degree = (
+        scope.vector(args["x"]),
+        scope.whole(args.get("degree", Constant(1.0)), 1, MAX_BASIS),
+    )
     basis = Polynomial()
     if scope.numbers(args.get("raw", Constant(False))):
         return Basis(basis(x, degree, raw=True))
@@ -139,13 +149,15 @@ def _poly(scope: "Scope", call: Call) -> Basis:
 
 def _b_spline(scope: "Scope", call: Call) -> Basis:
     args = call.bind("x", "df", "knots", "degree")
-    x, degree = scope.vector(args["x"]), _count(scope, args.get("degree", Constant(3.0)))
+    x, degree = scope.vector(args["x"]), scope.whole(args.get("degree", Constant(3.0)), 1, 5)
 
     def learn() -> list[Any]:
-        df = _count(scope, args["df"], degree) if "df" in args else degree
+        df = scope.whole(args["df"], degree, MAX_BASIS) if "df" in args else degree
         knots = np.quantile(x, np.linspace(0, 1, df - degree + 2)[1:-1])
         if "knots" in args:
             knots = np.array(scope.value(args["knots"]), dtype=float, ndmin=1)
+        if len(knots) > MAX_BASIS:
+            raise FormulaError(f"bs() takes at most {MAX_BASIS} knots.")
         return [knots.tolist(), float(x.min()), float(x.max())]
 
     knots, low, high = scope.remember(str(call), learn)

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from numbers import Real
+from typing import NoReturn
 
 from bayesglm.errors import FormulaError
 from bayesglm.formula.algebra import Term, Terms, expand, is_bar
@@ -11,18 +13,30 @@ from bayesglm.formula.syntax import parse
 
 SPECIALS = ("offset", "s", "mo", "ar", "ma", "arma")
 _LACKING = {
-    **dict.fromkeys(("gp",), "Gaussian processes"),
-    **dict.fromkeys(("me",), "measurement error terms"),
-    **dict.fromkeys(("mi",), "missing-value models"),
+    "gp": "Gaussian processes",
+    "me": "measurement error terms",
+    "mi": "missing-value models",
+    "Surv": "Surv objects; write time | cens(1 - event)",
     **dict.fromkeys(("mm", "mmc"), "multi-membership terms"),
     **dict.fromkeys(("cs", "cse"), "category-specific effects"),
     **dict.fromkeys(("t2", "te", "ti"), "tensor-product smooths"),
     **dict.fromkeys(("car", "sar"), "spatial autocorrelation terms"),
     **dict.fromkeys(("cosy", "unstr", "fcor"), "other residual covariances"),
     **dict.fromkeys(("mvbind", "mvbf", "set_rescor"), "multivariate formulas"),
-    **dict.fromkeys(("nl", "nlf"), "non-linear formulas"),
-    **dict.fromkeys(("dec", "thres", "cat", "subset", "index", "vreal", "vint"), "such additions"),
+    "nlf": "non-linear formulas",
+    **dict.fromkeys(("dec", "thres", "cat", "subset", "index", "bhaz"), "such additions"),
+    **dict.fromkeys(("vreal", "vint"), "custom families"),
 }
+_LACKING_OPTIONS = {
+    **dict.fromkeys(("nl", "loop"), "bayesglm has no non-linear formulas"),
+    **dict.fromkeys(("cmc", "sparse", "decomp", "unused"), "leave it out"),
+    "family": "give the family to brm()",
+    "autocor": "put ar(), ma() or arma() among the terms",
+}
+_JOINED = (
+    "multivariate formulas, bf() + bf(), are not supported, nor is adding anything else to bf(). "
+    "A parameter's formula goes inside it, as in bf('y ~ x', 'sigma ~ z')."
+)
 
 
 @dataclass(frozen=True)
@@ -37,6 +51,9 @@ class Formula:
     def __str__(self) -> str:
         fixed = (f"{name} = {value:g}" for name, value in self.constants.items())
         return "\n".join(" ".join(text.split()) for text in (self.main, *self.others, *fixed))
+
+    def __add__(self, other: object) -> NoReturn:
+        raise FormulaError(_JOINED)
 
     @property
     def left(self) -> Expr:
@@ -92,7 +109,8 @@ def bf(
         Formulas such as `"zi ~ x"` or `"sigma ~ g"`.
     center
         Whether the prior of class `Intercept` is on the intercept at the predictors' means.
-        With `False` the intercept is an ordinary coefficient, as with `0 + Intercept`.
+        With `False` the main formula's intercept is an ordinary coefficient, as with
+        `0 + Intercept`.
     **constants
         Family parameters to fix, such as `quantile=0.25`.
     """
@@ -103,8 +121,8 @@ def bf(
     if isinstance(formula, str):
         formula = _from_text(formula)
     for name, value in constants.items():
-        _refuse(name)
-        if isinstance(value, bool) or not isinstance(value, int | float):
+        _refuse_option(name)
+        if isinstance(value, bool) or not isinstance(value, Real):
             raise FormulaError(f"bf() fixes a parameter at a number, not at {name}={value!r}.")
     joined = Formula(
         formula.main,
@@ -116,38 +134,42 @@ def bf(
     return joined
 
 
+def _is_bf(node: Expr) -> bool:
+    return isinstance(node, Call) and node.name in ("bf", "brmsformula")
+
+
 def _from_text(text: str) -> Formula:
     tree = parse(text)
-    if isinstance(tree, Sum) and all(isinstance(part, Call) for part in tree.operands):
-        raise FormulaError("multivariate formulas, bf() + bf(), are not supported.")
-    if not (isinstance(tree, Call) and tree.name in ("bf", "brmsformula") and tree.args):
+    if isinstance(tree, Sum) and _is_bf(tree.operands[0]):
+        raise FormulaError(_JOINED)
+    if not (isinstance(tree, Call) and _is_bf(tree) and tree.args):
         return Formula(text)
     options = dict(tree.options)
     center = flag(options.pop("center", Constant(True)))
     for name in options:
-        _refuse(name)
+        _refuse_option(name)
     constants = {name: number(value) for name, value in options.items()}
     return Formula(str(tree.args[0]), tuple(map(str, tree.args[1:])), center, constants)
 
 
 def _sides(text: str) -> tuple[Expr, Expr]:
     match parse(text):
-        case Operation("~", (left, right)) if not (
-            isinstance(left, Operation) and left.operator == "~"
-        ):
+        case Operation("~", (Operation("~"), _)):
+            pass
+        case Operation("~", (left, right)):
             return left, right
     raise FormulaError(f"{text!r} needs a response, one '~' and then the terms, as in 'y ~ x'.")
 
 
 def _refuse_lacking(tree: Expr) -> None:
     for node in walk(tree):
-        if isinstance(node, Call):
-            _refuse(node.name.removeprefix("resp_"))
+        if isinstance(node, Call) and (name := node.name.removeprefix("resp_")) in _LACKING:
+            raise FormulaError(f"{name}() is not supported: bayesglm has no {_LACKING[name]}.")
 
 
-def _refuse(name: str) -> None:
-    if name in _LACKING:
-        raise FormulaError(f"{name}() is not supported: bayesglm has no {_LACKING[name]}.")
+def _refuse_option(name: str) -> None:
+    if name in _LACKING_OPTIONS:
+        raise FormulaError(f"bf({name} = ...) is not supported: {_LACKING_OPTIONS[name]}.")
 
 
 @dataclass(frozen=True)
@@ -203,8 +225,9 @@ def group_terms(bar: Operation) -> list[GroupTerm]:
     left, right = bar.operands
     correlated, shared_id, cov = bar.operator == "|", None, None
     if isinstance(left, Operation) and is_bar(left):
-        left, shared_id = left.operands[0], str(left.operands[1])
-        if not isinstance(unwrapped(bar.operands[0].operands[1]), Name | Constant):  # type: ignore[union-attr]
+        left, written_id = left.operands
+        shared_id = str(written_id)
+        if not isinstance(unwrapped(written_id), Name | Constant):
             raise FormulaError(f"put each group term of {bar} in its own brackets, as in (1 | g).")
     if isinstance(right, Call) and right.name == "gr":
         options = right.bind("x", "cor", "id", "cov")

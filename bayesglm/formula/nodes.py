@@ -35,7 +35,7 @@ class Constant:
             case bool():
                 return str(self.value).upper()
             case str():
-                return f'"{self.value}"'
+                return f"'{self.value}'" if '"' in self.value else f'"{self.value}"'
         if np.isinf(self.value):
             return "Inf" if self.value > 0 else "-Inf"
         fixed = np.format_float_positional(self.value, trim="-")

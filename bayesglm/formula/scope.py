@@ -17,6 +17,7 @@ from bayesglm.formula.values import Basis, Factor, label
 # Levels, means, knots and the like, by the expression they belong to. All of it is plain JSON.
 type Memory = dict[str, Any]
 
+MAX_SIZE = 1e100
 RESERVED = {"pi": np.pi, "T": True, "F": False}
 _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "+": np.add,
@@ -70,6 +71,13 @@ class Scope:
             raise FormulaError(f"{node} should be a number or a numeric column.")
         return np.asarray(value, dtype=float)
 
+    def whole(self, node: Expr, least: int, most: int) -> int:
+        """A count that sets the size of a term."""
+        value = self.numbers(node)
+        if value.ndim or not (float(value).is_integer() and least <= value <= most):
+            raise FormulaError(f"{node} should be a whole number from {least} to {most}.")
+        return int(value)
+
     def vector(self, node: Expr, infinite: bool = False) -> np.ndarray:
         """One finite number for each row."""
         values = np.broadcast_to(self.numbers(node), len(self.table))
@@ -77,13 +85,7 @@ class Scope:
         return values
 
     def check_finite(self, node: Expr, values: np.ndarray) -> None:
-        bad = ~np.isfinite(values)
-        if bad.any():
-            where = self.table.index[bad if bad.ndim == 1 else bad.any(axis=1)]
-            raise DataError(
-                f"{node} is infinite or undefined in {rows(where)}. Correct or drop those rows; "
-                "a logarithm needs values above 0."
-            )
+        check_finite(str(node), values, self.table.index)
 
     def factor(self, node: Expr) -> Factor:
         """The value as categories, whatever its type."""
@@ -158,6 +160,14 @@ class Scope:
 
     def _matches(self, left: Expr, right: Expr, any_of: bool) -> np.ndarray:
         a, b = self._value(left), self._value(right)
+        if any(isinstance(x, Basis | None) for x in (a, b)) or isinstance(a, list):
+            raise FormulaError(f"cannot compare {left} with {right}.")
+        # A set taken from a column would change with the rows that are predicted.
+        if (isinstance(b, Factor | np.ndarray) and any_of) or (isinstance(b, list) and not any_of):
+            raise FormulaError(
+                f"cannot compare {left} with {right}. Use == for one value or a column, "
+                "and %in% for constants, as in x %in% c(1, 2)."
+            )
         if any(isinstance(x, Factor | str) for x in (a, *(b if isinstance(b, list) else [b]))):
             a, b = _as_text(a), _as_text(b)
         return np.isin(a, b) if any_of else np.asarray(a) == np.asarray(b)
@@ -183,6 +193,20 @@ class Scope:
         return column.to_numpy(dtype=bool if kind == "logical" else float)
 
 
+def check_finite(name: str, values: np.ndarray, index: pd.Index) -> None:
+    """Refuse values that are not finite, or so large that sums of their squares would not be."""
+    if not values.size or (values.min() >= -MAX_SIZE and values.max() <= MAX_SIZE):
+        return
+    values = values.reshape(len(index), -1)
+    if (bad := ~np.isfinite(values).all(axis=1)).any():
+        raise DataError(
+            f"{name} is infinite or undefined in {rows(index[bad])}. Correct or drop those rows; "
+            "a logarithm needs values above 0."
+        )
+    bad = (np.abs(values) > MAX_SIZE).any(axis=1)
+    raise DataError(f"{name} is beyond {MAX_SIZE:g} in {rows(index[bad])}. Rescale it.")
+
+
 def kind_of(column: pd.Series) -> str:
     """`number`, `logical`, `date` or `category`, for a cleaned column."""
     return {"f": "number", "i": "number", "b": "logical", "M": "date"}.get(
@@ -195,7 +219,7 @@ def _categories(column: pd.Series) -> Factor:
         contrast = "poly" if column.dtype.ordered else "treatment"
         codes = column.array.codes.astype(int)
         return Factor(codes, tuple(column.dtype.categories), contrast=contrast)
-    factor = Factor.of(column.array)
+    factor = Factor.of(column)
     return Factor(factor.codes, factor.levels, declared=kind_of(column) != "category")
 
 
@@ -218,13 +242,6 @@ def number(node: Expr) -> float:
     if value.ndim or not np.isfinite(value):
         raise FormulaError(f"{node} should be a finite number.")
     return float(value)
-
-
-def whole(node: Expr, least: int, most: int) -> int:
-    value = number(node)
-    if not (value.is_integer() and least <= value <= most):
-        raise FormulaError(f"{node} should be a whole number from {least} to {most}.")
-    return int(value)
 
 
 def flag(node: Expr) -> bool:

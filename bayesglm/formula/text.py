@@ -1,6 +1,7 @@
 """Recognise numbers and dates that are held as text, so that they never become a factor."""
 
 import re
+from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -12,8 +13,10 @@ _CLEAN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _DRESSED = re.compile(
     r"[<>~(]?\s?[-+\u2212]?[$€£¥]?\s?[-+]?[.,]?\d[\d.,'\u2019\s]*([eE][-+]?\d+)?\s?[%$€£¥]?[-)]?"
 )
-_WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*\s?[^\W\d_]{1,4}")
+_WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*\s?(?P<unit>°?[^\W\d_][^\s\d]{0,7}|°)")
 _DATE = re.compile(r"\d{1,4}[-/. ](\d{1,2}|[A-Za-z]{3,9})[-/. ]\d{1,4}([ T].*)?")
+_OPEN_BAND = re.compile(r"([<>]=?|[≤≥])\s?[\d.]+")
+_CODE = re.compile(rf"{_CLEAN.pattern}\+?|[\d.]+-[\d.]+|(?i:control|ctrl|placebo|sham|vehicle)")
 # A few whole numbers, dates or doses, each repeated, are how people write the codes of a factor.
 _MOST_CODES = 12
 
@@ -22,12 +25,32 @@ def check_is_not_numbers(name: str, factor: Factor, index: pd.Index) -> None:
     """Refuse a text predictor whose values are mostly numbers or dates."""
     levels = factor.observed()
     few = len(levels) <= min(_MOST_CODES, len(index) / 2)
-    if few and all(level.isdecimal() for level in levels):
+    if few and _are_codes(levels):
         return
-    patterns = (_DRESSED,) if few else (_DRESSED, _WITH_UNIT, _DATE)
-    numeric = np.array([any(p.fullmatch(v) for p in patterns) for v in factor.levels])
-    if numeric[factor.codes].mean() > 0.5:
+    numeric = _look_numeric(factor.levels, few)
+    # Marks for missing values may fill most rows, but they add few levels.
+    if numeric[factor.codes].mean() > 0.5 or numeric.mean() > 0.5:
         raise not_numbers(name, factor, index, f" If they are categories, write factor({name}).")
+
+
+def _are_codes(levels: list[str]) -> bool:
+    """Whether these are doses or bands. Beside plain numbers, `<1` is a detection limit."""
+    others = [level for level in levels if not _CODE.fullmatch(level)]
+    is_banded = all(map(_OPEN_BAND.fullmatch, others)) and not any(map(_CLEAN.fullmatch, levels))
+    return not others or is_banded
+
+
+def _look_numeric(levels: tuple[str, ...], few: bool) -> np.ndarray:
+    if few:
+        return np.array([bool(_DRESSED.fullmatch(level)) for level in levels])
+    # Measurements share one unit, where labels such as 1a and 1b do not.
+    units = [found["unit"] if (found := _WITH_UNIT.fullmatch(v)) else "" for v in levels]
+    counts = Counter(filter(None, units))
+    shared = {unit for unit, count in counts.items() if count > counts.total() / 2}
+    pairs = zip(levels, units, strict=True)
+    return np.array(
+        [bool(u in shared or _DRESSED.fullmatch(v) or _DATE.fullmatch(v)) for v, u in pairs]
+    )
 
 
 def not_numbers(name: str, factor: Factor, index: pd.Index, otherwise: str = "") -> DataError:

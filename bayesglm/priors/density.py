@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesglm.errors import FormulaError, PriorError, suggest
+from bayesglm.errors import BayesGLMError, FormulaError, PriorError, suggest
 from bayesglm.formula.nodes import Call
 from bayesglm.formula.scope import constant, number
 from bayesglm.formula.syntax import parse
@@ -13,7 +13,11 @@ from bayesglm.priors.distributions import DISTRIBUTIONS
 
 # A prior on one of these is a prior on that power of an sd.
 POWERS = {"variance": 2, "precision": -2}
-_OTHERS = {"constant": "value", "lkj": "eta+", "dirichlet": "alpha+"}
+_ARGUMENTS = {name: known.arguments for name, known in DISTRIBUTIONS.items()} | {
+    "constant": "value",
+    "lkj": "eta+",
+    "dirichlet": "alpha+",
+}
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,7 @@ class Density:
         if self.name in DISTRIBUTIONS:
             ends = np.array(DISTRIBUTIONS[self.name].support(*self.args))
             if self.on:
-                with np.errstate(divide="ignore"):
+                with np.errstate(divide="ignore", over="ignore"):
                     ends = np.sort(np.maximum(ends, 0) ** (1 / self.power))
             lower, upper = max(lower, float(ends[0])), min(upper, float(ends[1]))
         return replace(self, lower=max(lower, self.lower), upper=min(upper, self.upper))
@@ -97,25 +101,26 @@ def read(text: str) -> Density:
         return Density()
     try:
         call = parse(text)
-        if not isinstance(call, Call) or call.options:
+        if not isinstance(call, Call):
             raise FormulaError("it should be a distribution and its numbers, as in normal(0, 5).")
         name = "lkj" if call.name in ("lkj_corr", "lkj_corr_cholesky") else call.name
+        if name not in _ARGUMENTS:
+            hint = suggest(name, _ARGUMENTS, "distributions")
+            raise FormulaError(f"{name} is not a supported distribution. {hint}")
+        if call.options:
+            raise FormulaError("as in Stan, its numbers go in order and have no names.")
         if name == "dirichlet" and len(call.args) == 1:
             args = tuple(np.array(constant(call.args[0]), dtype=float, ndmin=1).tolist())
         else:
             args = tuple(map(number, call.args))
-    except (FormulaError, ValueError, TypeError) as error:
+    except (BayesGLMError, ValueError, TypeError) as error:
         raise PriorError(f"cannot read the prior {text!r}: {error}") from None
     _check_arguments(text, name, args)
     return Density(name, args)
 
 
 def _check_arguments(text: str, name: str, args: tuple[float, ...]) -> None:
-    known = {key: value.arguments for key, value in DISTRIBUTIONS.items()} | _OTHERS
-    if name not in known:
-        hint = suggest(name, known, "distributions")
-        raise PriorError(f"the prior {text!r} names no supported distribution. {hint}")
-    wanted = known[name].split() * (max(len(args), 1) if name == "dirichlet" else 1)
+    wanted = _ARGUMENTS[name].split() * (max(len(args), 1) if name == "dirichlet" else 1)
     signature = f"{name}({', '.join(arg.rstrip('+%') for arg in wanted)})"
     if len(args) != len(wanted):
         raise PriorError(f"the prior {text!r} has the wrong number of values for {signature}.")

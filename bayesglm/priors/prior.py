@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
+from typing import Any
 
 import numpy as np
 
@@ -61,43 +62,48 @@ def prior(
         Narrow the prior to one coefficient, grouping factor or parameter formula. The most
         specific prior wins. `default_prior` lists what a model has.
     lb, ub
-        Bounds on the parameter.
+        Bounds on the parameter. As in brms, those of a class also hold for a coefficient that
+        has a prior of its own, unless that states others.
     on
         `"precision"` or `"variance"`, to put the distribution on that function of an sd.
     """
     if not isinstance(text, str) or not isinstance(class_, str):
         raise PriorError("a prior and its class are text, as in prior('normal(0, 5)', 'b').")
-    density = read(text)
-    class_ = "cor" if class_ == "L" else class_
     for bound in (lb, ub):
         if bound is not None and not (isinstance(bound, Real) and bound == bound):
             raise PriorError(f"a bound must be a number, not {bound!r}.")
-    if on is not None:
-        if on not in tuple(POWERS) or class_ not in _SPREADS or density.name == "flat":
-            raise PriorError(
-                f"on= takes {listed(POWERS)}, for a distribution on class {listed(_SPREADS)}."
-            )
-    needed = _WHOLE.get(class_)
+    lb, ub = (None if bound is None else float(bound) for bound in (lb, ub))
+    coef, group, dpar = (None if v is None else str(v) or None for v in (coef, group, dpar))
+    class_, dpar = "cor" if class_ == "L" else class_, None if dpar == "mu" else dpar
+    stated = Prior(text, class_, coef, group, dpar, lb, ub, on)
+    _check(stated, read(text))
+    return stated
+
+
+def _check(stated: Prior, density: Density) -> None:
+    suits_on = stated.class_ in _SPREADS and density.name != "flat"
+    if stated.on is not None and not (stated.on in tuple(POWERS) and suits_on):
+        raise PriorError(
+            f"on= takes {listed(POWERS)}, for a distribution on class {listed(_SPREADS)}."
+        )
+    needed = _WHOLE.get(stated.class_)
     if density.name != needed and (needed or density.name in _WHOLE.values()):
         raise PriorError(
-            f"{text!r} does not suit class {class_!r}. Class 'cor' takes lkj(), "
+            f"{stated.text!r} does not suit class {stated.class_!r}. Class 'cor' takes lkj(), "
             "class 'simo' takes dirichlet(), and no other class takes those."
         )
-    if needed and (lb, ub) != (None, None):
-        raise PriorError(f"a prior of class {class_!r} cannot have bounds.")
-    lb, ub = (None if bound is None else float(bound) for bound in (lb, ub))
-    coef, group, dpar = (None if v in (None, "") else str(v) for v in (coef, group, dpar))
-    return Prior(text, class_, coef, group, None if dpar == "mu" else dpar, lb, ub, on)
+    if (needed or density.is_constant) and (stated.lb, stated.ub) != (None, None):
+        raise PriorError(f"the prior {stated} cannot have bounds.")
 
 
 def as_list(priors: "Prior | Iterable[Prior] | None") -> list[Prior]:
     if priors is None:
         return []
-    found = list(priors) if isinstance(priors, list | tuple) else [priors]
+    found: list[Any] = list(priors) if isinstance(priors, list | tuple) else [priors]
     for item in found:
         if not isinstance(item, Prior):
             raise PriorError(f"{item!r} is not a prior. Make one with bg.prior('normal(0, 5)').")
-    return found  # type: ignore[return-value]
+    return found
 
 
 @dataclass(frozen=True)
@@ -146,19 +152,21 @@ def resolve(slots: Sequence[Slot], priors: Sequence[Prior]) -> list[Slot]:
         if not any(slot.takes(stated) for slot in slots):
             raise PriorError(f"the prior {stated} matches no parameter. {_hint(stated, slots)}")
     ranked = sorted(priors, key=lambda p: (p.coef is None, p.group is None, p.dpar is None))
-    winners = [next((p for p in ranked if slot.takes(p)), None) for slot in slots]
+    matches = [[stated for stated in ranked if slot.takes(stated)] for slot in slots]
+    winners = {found[0] for found in matches if found}
     for stated in priors:
-        if stated not in winners:
+        if stated not in winners and (stated.lb, stated.ub) == (None, None):
             warn(f"the prior {stated} has no effect: more specific priors cover all it matches.")
-    return [_applied(slot, winner) for slot, winner in zip(slots, winners, strict=True)]
+    return [_applied(slot, found) for slot, found in zip(slots, matches, strict=True)]
 
 
-def _applied(slot: Slot, stated: Prior | None) -> Slot:
-    if stated is None:
+def _applied(slot: Slot, matches: Sequence[Prior]) -> Slot:
+    if not matches:
         return replace(slot, density=slot.density.within(*slot.limits))
+    stated = matches[0]
     density = replace(read(stated.text), on=stated.on)
-    lower = slot.density.lower if stated.lb is None else stated.lb
-    upper = slot.density.upper if stated.ub is None else stated.ub
+    lower = next((p.lb for p in matches if p.lb is not None), slot.density.lower)
+    upper = next((p.ub for p in matches if p.ub is not None), slot.density.upper)
     if density.is_constant:
         value = density.args[0]
         if stated.on and value > 0:
@@ -167,7 +175,7 @@ def _applied(slot: Slot, stated: Prior | None) -> Slot:
             raise PriorError(f"the prior {stated} must lie strictly within {slot.limits}.")
         return replace(slot, density=Density("constant", (value,)), source="user")
     density = density.within(max(lower, slot.limits[0]), min(upper, slot.limits[1]))
-    if density.lower >= density.upper:
+    if not density.lower < density.upper:
         raise PriorError(
             f"the prior {stated} leaves {slot.label} no possible value. "
             f"Check its bounds: the parameter lies within {slot.limits}."

@@ -1,9 +1,11 @@
 """The columns of a model matrix, coded and named as brms does."""
 
 from collections import Counter
-from itertools import product
+from collections.abc import Callable, Iterator
+from functools import reduce
+from itertools import chain, product
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from formulae.categorical import Sum, Treatment
@@ -12,17 +14,20 @@ from formulae.transforms import Polynomial
 from bayesglm.errors import DataError, FormulaError
 from bayesglm.formula.algebra import Terms
 from bayesglm.formula.nodes import Expr, Name
-from bayesglm.formula.scope import Scope
+from bayesglm.formula.scope import Scope, check_finite
 from bayesglm.formula.values import Basis, Factor
 from bayesglm.spec.names import distinct
 
 MAX_COLUMNS = 5_000
-MAX_CELLS = 500_000_000
+MAX_CELLS = 250_000_000
 
 _RENAMED = str.maketrans(
     dict.fromkeys(" ()[],\"'?`", "")
     | {"+": "P", "-": "M", "*": "MU", "/": "D", "^": "E", "=": "EQ", "$": "USD"}
 )
+
+type _Value = np.ndarray | Factor | Basis
+type _Spelling = list[tuple[Expr, str]]
 
 
 def brms_name(node: Expr) -> str:
@@ -32,7 +37,7 @@ def brms_name(node: Expr) -> str:
 
 class _Coded(NamedTuple):
     node: Expr
-    value: np.ndarray | Factor | Basis
+    value: _Value
     every_level: bool
 
     @property
@@ -41,50 +46,77 @@ class _Coded(NamedTuple):
             return len(self.value.levels) - (not self.every_level)
         return self.value.matrix.shape[1] if isinstance(self.value, Basis) else 1
 
-    def columns(self) -> tuple[list[str], np.ndarray]:
-        if isinstance(self.value, Factor):
-            endings, coding = _contrasts(self.value, self.every_level)
-            return endings, coding[self.value.codes]
-        if isinstance(self.value, Basis):
-            return [str(k + 1) for k in range(self.width)], self.value.matrix
-        return [""], self.value[:, None]
+    def columns(self) -> tuple[list[str], Callable[[int], np.ndarray]]:
+        """The endings of the columns' names, and a function that makes one column."""
+        value = self.value
+        if isinstance(value, Factor):
+            endings, coding = _contrasts(value, self.every_level)
+            return endings, lambda k: coding[:, k][value.codes]
+        if isinstance(value, Basis):
+            return [str(k + 1) for k in range(self.width)], lambda k: value.matrix[:, k]
+        return [""], lambda _: value
 
 
-def model_matrix(scope: Scope, terms: Terms) -> tuple[list[str], np.ndarray]:
-    """The names and values of the terms' columns, without the intercept's."""
-    coded = _code(scope, terms)
-    width = sum(prod(variable.width for variable in term) for term in coded)
-    check_size(len(scope.table), width)
+def model_matrix(
+    scope: Scope, terms: Terms, intercept: bool = False, used: int = 0
+) -> tuple[list[str], np.ndarray]:
+    """The names and values of the terms' columns, after a column of ones if `intercept`.
+
+    `used` counts the cells that the rest of the model takes.
+    """
+    coded = _code(terms, _variables(scope, terms, used))
+    width = intercept + sum(prod(variable.width for variable in term) for term in coded)
+    check_size(len(scope.table), width, used)
     matrix = np.empty((len(scope.table), width), order="F")
-    short: list[str] = []
-    full: list[str] = []
-    for term in coded:
-        endings, values = zip(*(variable.columns() for variable in term), strict=True)
-        # The first variable varies fastest.
-        for backwards in product(*(range(len(e)) for e in reversed(endings))):
-            picks = list(zip(term, endings, values, reversed(backwards), strict=True))
-            matrix[:, len(short)] = prod(value[:, k] for *_, value, k in picks)
-            parts = [(variable.node, ending[k]) for variable, ending, _, k in picks]
-            short.append(":".join(brms_name(n) + e.translate(_RENAMED) for n, e in parts))
-            full.append(":".join(f"{n}[{e}]" if e else str(n) for n, e in parts))
-    # Where brms's names clash, spell the columns out.
+    matrix[:, :intercept] = 1
+    spellings = []
+    with np.errstate(all="ignore"):
+        for k, (spelling, values) in enumerate(chain(*map(_columns, coded)), intercept):
+            matrix[:, k] = values
+            spellings.append(spelling)
+    check_finite("an interaction", matrix, scope.table.index)
+    return ["Intercept"] * intercept + _names(spellings), matrix
+
+
+def _columns(term: list[_Coded]) -> Iterator[tuple[_Spelling, Any]]:
+    endings, values = zip(*(variable.columns() for variable in term), strict=True)
+    # The first variable varies fastest.
+    for backwards in product(*(range(len(e)) for e in reversed(endings))):
+        picks = list(zip(term, endings, values, reversed(backwards), strict=True))
+        spelling = [(variable.node, ending[k]) for variable, ending, _, k in picks]
+        yield spelling, reduce(np.multiply, (column(k) for *_, column, k in picks))
+
+
+def _names(spellings: list[_Spelling]) -> list[str]:
+    """brms's names or, where those clash, the columns spelled out."""
+    short = [":".join(brms_name(n) + e.translate(_RENAMED) for n, e in s) for s in spellings]
     counts = Counter([*short, "Intercept"])
-    names = [a if counts[a] == 1 else b for a, b in zip(short, full, strict=True)]
-    return distinct(names), matrix
+    return distinct(
+        name if counts[name] == 1 else ":".join(f"{n}[{e}]" if e else str(n) for n, e in spelling)
+        for name, spelling in zip(short, spellings, strict=True)
+    )
 
 
-def check_size(rows: int, width: int) -> None:
-    if width > MAX_COLUMNS or rows * width > MAX_CELLS:
+def check_size(rows: int, width: int, used: int = 0) -> None:
+    if width > MAX_COLUMNS or rows * width + used > MAX_CELLS:
         raise FormulaError(
-            f"the terms expand to {width:,} columns by {rows:,} rows. The limits are "
-            f"{MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells. Use fewer interactions, or make a "
-            "factor with many levels a group term, as in (1 | g)."
+            f"the terms expand to at least {width:,} columns by {rows:,} rows. The limits are "
+            f"{MAX_COLUMNS:,} columns in a formula and {MAX_CELLS:,} cells in a model. Use fewer "
+            "interactions, or make a factor with many levels a group term, as in (1 | g)."
         )
 
 
-def _code(scope: Scope, terms: Terms) -> list[list[_Coded]]:
+def _variables(scope: Scope, terms: Terms, used: int) -> dict[Expr, _Value]:
+    values, width = {}, 0
+    for node in dict.fromkeys(chain.from_iterable(terms.terms)):
+        values[node] = value = scope.variable(node)
+        width += value.matrix.shape[1] if isinstance(value, Basis) else 1
+        check_size(len(scope.table), width, used)
+    return values
+
+
+def _code(terms: Terms, values: dict[Expr, _Value]) -> list[list[_Coded]]:
     """R's rule: a factor loses a level where the rest of its term is already in the model."""
-    values = {node: scope.variable(node) for node in dict.fromkeys(sum(terms.terms, ()))}
     spans_intercept = terms.intercept
     earlier: dict[frozenset[Expr], None] = {frozenset(): None}
     coded = []

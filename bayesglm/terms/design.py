@@ -12,7 +12,8 @@ from bayesglm.families.links import Link
 from bayesglm.formula.algebra import Term
 from bayesglm.formula.model import Formula, RightSide, sort_terms
 from bayesglm.formula.nodes import Call, Expr, Name, walk
-from bayesglm.formula.scope import RESERVED, Scope
+from bayesglm.formula.scope import Scope
+from bayesglm.priors.columns import column_scales
 from bayesglm.spec import Design, Predictor, Spec, suffix
 from bayesglm.terms.columns import model_matrix
 from bayesglm.terms.groups import add_group, group_blocks
@@ -49,7 +50,8 @@ def series_call(sides: Sides) -> Call | None:
     calls = [(dpar, call) for dpar, s in sides.items() for call in s.calls(*AUTOCORRELATIONS)]
     if len(calls) > 1 or (calls and calls[0][0] != "mu"):
         raise FormulaError(
-            "a model takes one autocorrelation term, for a single mean. For ar() + ma(), use arma()."
+            "a model takes one autocorrelation term, for a single mean. "
+            "For ar() + ma(), use arma()."
         )
     return calls[0][1] if calls else None
 
@@ -103,9 +105,11 @@ def with_positions(table: pd.DataFrame, call: Call | None) -> pd.DataFrame:
     """Number each series' rows before any is dropped, so that a dropped row leaves a gap."""
     if call is None or POSITION in table:
         return table
-    keys = [table[name.name].array for name in names_in(*series_factors(call))]
-    order = pd.Series(np.ones(len(table))).groupby(keys or np.zeros(len(table)), dropna=False)
-    return table.assign(**{POSITION: order.cumsum().to_numpy()})
+    keys = list({name.name for name in names_in(*series_factors(call))}.intersection(table))
+    if not keys:
+        return table.assign(**{POSITION: np.arange(len(table))})
+    series = table.reset_index(drop=True).groupby(keys, dropna=False, sort=False)
+    return table.assign(**{POSITION: series.cumcount().to_numpy()})
 
 
 def assemble(
@@ -124,8 +128,9 @@ def assemble(
         if (id := parts.next_id()) not in skip:
             add_group(parts, scope, id, members)
     for dpar, side in sides.items():
-        centred = side.fixed.intercept and formula.center and not side.raw_intercept
-        if family.thresholds and (side.raw_intercept or not side.fixed.intercept or not centred):
+        wanted = formula.center or not family.parameter(dpar).is_main
+        centred = wanted and side.fixed.intercept and not side.raw_intercept
+        if family.thresholds and not centred:
             raise FormulaError(
                 "an ordinal model keeps its intercept: it stands for the thresholds."
             )
@@ -138,11 +143,12 @@ def assemble(
 def _add_predictor(
     parts: Parts, scope: Scope, dpar: str, link: Link, side: RightSide, centred: bool
 ) -> None:
-    names, matrix = model_matrix(scope, side.fixed)
-    if side.fixed.intercept and not centred:
-        names, matrix = ["Intercept", *names], np.c_[np.ones(len(matrix)), matrix]
+    ones = side.fixed.intercept and not centred
+    names, matrix = model_matrix(scope, side.fixed, ones, parts.cells)
     smooth = [x for call in side.calls("s") for x in add_smooth(parts, scope, dpar, call).items()]
     if smooth:
+        repeats = scope.remember(f"repeats for {dpar}", lambda: _repeats(matrix, smooth, centred))
+        smooth = [pair for k, pair in enumerate(smooth) if k not in repeats]
         names += [name for name, _ in smooth]
         matrix = np.column_stack([matrix, *(column for _, column in smooth)])
     means = np.zeros(len(names))
@@ -157,6 +163,14 @@ def _add_predictor(
     parts.predictors[dpar] = Predictor(
         dpar, link.name, centred, tuple(names), means, len(smooth), monotonics, bool(offsets)
     )
+
+
+def _repeats(matrix: np.ndarray, smooth: list[tuple[str, np.ndarray]], centred: bool) -> list[int]:
+    """Smooths' straight parts that the model has already, as in `s(x) + s(x, by = f)`."""
+    whole = np.column_stack([matrix, *(column for _, column in smooth)])
+    means = whole.mean(axis=0) * centred
+    width = matrix.shape[1]
+    return [k - width for k in column_scales(whole - means, means).aliased if k >= width]
 
 
 def sides_of(spec: Spec) -> Sides:
@@ -179,11 +193,17 @@ def design_for(
     """
     formula, family, sides = spec.formula, spec.family, sides_of(spec)
     needed = expressions(formula, family, sides, observed, skip, series)
-    trained = spec.memory["columns"]
-    names = [name for name in names_in(*needed) if name.name in trained]
-    given = as_table(data)
-    table = select(given, names + optional_names(formula) * observed, new=True)
-    if absent := [name.name for name in names if name.name in RESERVED and name.name not in table]:
+    names = [name for name in names_in(*needed) if name.name in spec.memory["columns"]]
+    table = _new_rows(as_table(data), names, optional_names(formula) if observed else [])
+    scope = Scope(with_positions(table, series_call(sides) if series else None), dict(spec.memory))
+    links = {dpar: spec.link(dpar) for dpar in sides}
+    parts = assemble(scope, formula, family, sides, links, observed, skip, series)
+    return Design(table.index, parts.columns, parts.new_levels)
+
+
+def _new_rows(given: pd.DataFrame, names: list[Name], optional: list[Name]) -> pd.DataFrame:
+    table = select(given, names + optional, new=True)
+    if absent := [name.name for name in names if name.name not in table]:
         raise DataError(f"the new data has no column {absent[0]!r}.")
     if not len(table):
         raise DataError("the new data has no rows.")
@@ -195,7 +215,4 @@ def design_for(
         )
     if POSITION in given:
         table[POSITION] = given[POSITION].to_numpy()
-    scope = Scope(with_positions(table, series_call(sides) if series else None), dict(spec.memory))
-    links = {dpar: spec.link(dpar) for dpar in sides}
-    parts = assemble(scope, formula, family, sides, links, observed, skip, series)
-    return Design(table.index, parts.columns, parts.new_levels)
+    return table

@@ -11,6 +11,7 @@ from bayesglm.formula.model import GroupTerm, RightSide
 from bayesglm.formula.scope import Scope
 from bayesglm.formula.values import Factor, label
 from bayesglm.spec import Coefficient, Varying
+from bayesglm.spec.names import level_names
 from bayesglm.terms.columns import model_matrix
 from bayesglm.terms.parts import Parts
 
@@ -37,27 +38,29 @@ def add_group(parts: Parts, scope: Scope, id: int, members: Members) -> None:
     first = members[0][1]
     coefs, columns = [], []
     for dpar, term in members:
-        names, matrix = model_matrix(scope, term.terms)
-        if term.terms.intercept:
-            names, matrix = ["Intercept", *names], np.c_[np.ones(len(matrix)), matrix]
+        names, matrix = model_matrix(scope, term.terms, term.terms.intercept, parts.cells)
         coefs += [Coefficient(dpar, name) for name in names]
         columns.append(matrix)
-    if len(coefs) > MAX_COEFFICIENTS:
-        raise FormulaError(
-            f"{len(coefs)} effects vary by {first.group}, and the limit is {MAX_COEFFICIENTS}. "
-            "For a factor with many levels, write (1 | g:f) in place of (f | g)."
-        )
-    taken = [c for block in parts.varying if block.name == first.group for c in block.coefs]
-    if repeated := [c.name for c in coefs if (taken + coefs).count(c) > 1]:
-        raise FormulaError(
-            f"the effect {listed(dict.fromkeys(repeated))} varies by {first.group} twice. "
-            "Leave it out of one term, as in (1 | g) + (0 + x | g)."
-        )
+    _check_coefficients(parts, first.group, coefs)
     factors = [scope.factor(node) for node in first.factors]
     levels = find_levels(parts, scope, id, f"groups of {first.group}", factors)
     correlated = first.correlated and len(coefs) > 1
     parts.varying.append(Varying(id, "group", first.group, tuple(coefs), levels, correlated))
     parts.columns[f"Z_{id}"] = np.hstack(columns)
+
+
+def _check_coefficients(parts: Parts, group: str, coefs: list[Coefficient]) -> None:
+    if len(coefs) > MAX_COEFFICIENTS:
+        raise FormulaError(
+            f"{len(coefs)} effects vary by {group}, and the limit is {MAX_COEFFICIENTS}. "
+            "For a factor with many levels, write (1 | g:f) in place of (f | g)."
+        )
+    taken = [c for block in parts.varying if block.name == group for c in block.coefs]
+    if repeated := [c.name for c in coefs if (taken + coefs).count(c) > 1]:
+        raise FormulaError(
+            f"the effect {listed(dict.fromkeys(repeated))} varies by {group} twice. "
+            "Leave it out of one term, as in (1 | g) + (0 + x | g)."
+        )
 
 
 def index_levels(
@@ -99,10 +102,11 @@ def covariance_root(block: Varying, name: str, data2: Mapping[str, Any]) -> np.n
             f"whose index and columns are the levels of {block.name}."
         )
     matrix = matrix.rename(index=_level, columns=_level)
-    levels = ["_".join(level) for level in block.levels]
+    levels = level_names(block)
     for labels in (matrix.index, matrix.columns):
-        if missing := [level for level in levels if level not in labels] or labels.has_duplicates:
-            problem = "repeats a label" if missing is True else f"lacks {listed(missing)}"
+        missing = [level for level in levels if level not in labels]
+        if missing or labels.has_duplicates:
+            problem = f"lacks {listed(missing)}" if missing else "repeats a label"
             raise DataError(
                 f"{name} needs one row and column for each {block.name}, but {problem}."
             )

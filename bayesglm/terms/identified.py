@@ -5,36 +5,27 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from bayesglm.errors import DataError, FormulaError, PriorError, listed, warn
+from bayesglm.priors.columns import Aliases
 from bayesglm.priors.scales import typical
 from bayesglm.spec import Design, Spec, suffix
 
+_MOST_NAMED = 10
+
 
 def find_problems(
-    spec: Spec, design: Design, aliased: Mapping[str, dict[int, list[int]]]
+    spec: Spec, design: Design, aliased: Mapping[str, Aliases]
 ) -> Iterator[Exception]:
     if all(slot.density.is_constant for slot in spec.slots) and not spec.varying:
         yield FormulaError("the model has no parameter left to estimate.")
     yield from _unusable_priors(spec)
-    if spec.prior_only:
-        return
-    for dpar, columns in aliased.items():
-        if columns:
+    if not spec.prior_only:
+        yield from _no_noise(spec, design)
+        for dpar, columns in aliased.items():
             yield from _aliased(spec, dpar, columns)
-    y, _ = typical(spec.family, design.columns)
-    free = [u for u in spec.unknowns if u.variance_power and not u.name.startswith("sd_")]
-    has_spread = any(slot.source == "default" for u in free for slot in u.slots)
-    if has_spread and not spec.family.support.whole and "se" not in design:
-        if len(y) and np.ptp(y) == 0:
-            yield DataError(
-                f"the response {spec.formula.response} has the one value {y[0]:g} in "
-                f"{len(y)} row{'s' * (len(y) > 1)}, so its spread cannot be estimated. Check the "
-                f"column, or give {free[0].name} a prior of your own."
-            )
 
 
 def _unusable_priors(spec: Spec) -> Iterator[Exception]:
-    flat = [slot.label for slot in spec.slots if not slot.density.is_proper]
-    if flat and spec.prior_only:
+    if spec.prior_only and (flat := [s.label for s in spec.slots if not s.density.is_proper]):
         yield PriorError(
             f"sampling from the prior needs proper priors, but {listed(flat)} has a flat one. "
             "Give it a prior, or use default_priors='weak'."
@@ -51,16 +42,55 @@ def _unusable_priors(spec: Spec) -> Iterator[Exception]:
             yield PriorError("ordered thresholds take no bounds, bounded prior or constant.")
 
 
-def _aliased(spec: Spec, dpar: str, columns: dict[int, list[int]]) -> Iterator[Exception]:
-    names = [spec.prefix(dpar) + name for name in spec.predictors[dpar].names]
+def _no_noise(spec: Spec, design: Design) -> Iterator[Exception]:
+    """With no scatter left, the likelihood grows without bound as the spread goes to 0."""
+    free = [u for u in spec.unknowns if u.variance_power and not u.name.startswith("sd_")]
+    if not any(slot.source == "default" for u in free for slot in u.slots):
+        return
+    if spec.family.support.whole or "se" in design:
+        return
+    y, known = typical(spec.family, design.columns)
+    if len(y) and np.ptp(y) == 0:
+        fault = f"has one value in {len(y)} row{'s' * (len(y) > 1)}"
+    elif spec.link_name == "identity" and known.all() and _fits_exactly(spec, design, y):
+        fault = "is an exact linear function of the predictors"
+    else:
+        return
+    yield DataError(
+        f"the response {spec.formula.response} {fault}, so its spread cannot be estimated. "
+        f"Check the column, or give {free[0].name} a prior of your own."
+    )
+
+
+def _fits_exactly(spec: Spec, design: Design, y: np.ndarray) -> bool:
+    if "X" not in design or len(y) <= design["X"].shape[1] + 1:
+        return False
+    X, scatter = design["X"], 1e-10 * y.std()
+    y = y - design.columns.get("offset", 0.0)
+    # A few rows settle it for all data but the exact kind.
+    for rows in (slice(X.shape[1] + 20), slice(None)):
+        part, target = X[rows], y[rows]
+        if spec.predictors["mu"].centred:
+            part, target = part - part.mean(axis=0), target - target.mean()
+        if np.abs(target - part @ np.linalg.lstsq(part, target)[0]).max() > scatter:
+            return False
+    return True
+
+
+def _aliased(spec: Spec, dpar: str, columns: Aliases) -> Iterator[Exception]:
     slots = next(u.slots for u in spec.unknowns if u.name == "b" + suffix(dpar))
+    columns = {k: parts for k, parts in columns.items() if not slots[k].density.is_constant}
+    if not columns:
+        return
+    names = [spec.prefix(dpar) + name for name in spec.predictors[dpar].names]
     described = [
-        f"{names[k]!r} "
-        + (f"is a combination of {listed(names[j] for j in parts)}" if parts else "is constant")
-        for k, parts in columns.items()
+        f"{names[k]!r} is "
+        + (f"a combination of {listed(names[j] for j in parts)}" if parts else "constant")
+        for k, parts in list(columns.items())[:_MOST_NAMED]
     ]
-    rest = f"; and {len(described) - 10} more" if len(described) > 10 else ""
-    problem = f"the data cannot tell some coefficients apart (aliased): {'; '.join(described[:10])}{rest}."
+    if len(columns) > _MOST_NAMED:
+        described.append(f"and {len(columns) - _MOST_NAMED} more")
+    problem = f"the data cannot tell some coefficients apart (aliased): {'; '.join(described)}."
     if all(slots[k].source == "user" and slots[k].density.is_proper for k in columns):
         warn(f"{problem} Only your priors separate them.")
     else:

@@ -16,7 +16,7 @@ from bayesglm.formula.model import Formula, bf, sort_terms
 from bayesglm.formula.nodes import Call, Expr, Name, walk
 from bayesglm.formula.scope import Memory, Scope
 from bayesglm.priors.prior import Prior, as_list
-from bayesglm.spec import Design, Spec
+from bayesglm.spec import Design, Spec, Varying
 from bayesglm.terms import design as designs
 from bayesglm.terms.groups import covariance_root, group_blocks
 from bayesglm.terms.parts import Parts
@@ -95,13 +95,40 @@ def learn(model: Model, data: Any, memory: Memory | None = None) -> Learned:
     `problems` holds the errors that stop sampling but not a look at the model. Given the `memory`
     of an earlier `Spec`, nothing in it is learned again.
     """
-    formula, memory, given = model.formula, dict(memory or {}), as_table(data)
+    formula, memory = model.formula, dict(memory or {})
     if model.default_priors not in DEFAULT_PRIORS:
         raise PriorError(
             f"default_priors is {listed(DEFAULT_PRIORS)}, not {model.default_priors!r}."
         )
     family = get_family(model.family)
-    response, _ = left_side(formula, family)
+    cleaned, table = _training_rows(formula, family, as_table(data), memory)
+    scope, (response, _) = Scope(table, memory), left_side(formula, family)
+    levels = response_levels(scope, response, family)
+    family = get_family(family.name, levels)
+    sides = designs.right_sides(formula, family, memory["dot"])
+    parts = designs.assemble(scope, formula, family, sides, _links(family, sides, model.link))
+    _check_combination(parts, formula, sides, response)
+    spec = Spec(
+        formula,
+        family.name,
+        levels,
+        parts.predictors,
+        _with_covariances(parts.varying, sides, model.data2),
+        parts.autocorrelation,
+        _fixed(formula, family, sides),
+        (),
+        memory,
+        model.prior_only,
+    )
+    design = Design(table.index, parts.columns)
+    spec, problems = with_unknowns(spec, design, model.priors, model.default_priors)
+    return Learned(spec, design, table, cleaned, problems)
+
+
+def _training_rows(
+    formula: Formula, family: Family, given: pd.DataFrame, memory: Memory
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The columns used, cleaned, and the rows of them that have every value."""
     memory.setdefault("dot", _other_columns(formula, given))
     sides = _provisional_sides(formula, family, memory["dot"])
     needed = list(designs.expressions(formula, family, sides))
@@ -114,32 +141,19 @@ def learn(model: Model, data: Any, memory: Memory | None = None) -> Learned:
     if len(table) < len(cleaned):
         _learn_statistics(cleaned, needed, memory)
     warn_of_case_twins(table)
+    return cleaned, table
 
-    scope = Scope(table, memory)
-    levels = response_levels(scope, response, family)
-    family = get_family(family.name, levels)
-    sides = designs.right_sides(formula, family, memory["dot"])
-    parts = designs.assemble(scope, formula, family, sides, _links(family, sides, model.link))
-    _check_combination(parts, formula, sides, response)
-    for k, members in enumerate(group_blocks(sides)):
-        if name := members[0][1].cov:
-            root = covariance_root(parts.varying[k], name, model.data2)
-            parts.varying[k] = replace(parts.varying[k], root=root)
-    spec = Spec(
-        formula,
-        family.name,
-        levels,
-        parts.predictors,
-        tuple(parts.varying),
-        parts.autocorrelation,
-        _fixed(formula, family, sides),
-        (),
-        memory,
-        model.prior_only,
+
+def _with_covariances(
+    varying: list[Varying], sides: designs.Sides, data2: Mapping[str, Any]
+) -> tuple[Varying, ...]:
+    names = {id: members[0][1].cov for id, members in enumerate(group_blocks(sides), 1)}
+    return tuple(
+        replace(block, root=covariance_root(block, name, data2))
+        if (name := names.get(block.id))
+        else block
+        for block in varying
     )
-    design = Design(table.index, parts.columns)
-    spec, problems = with_unknowns(spec, design, model.priors, model.default_priors)
-    return Learned(spec, design, table, cleaned, problems)
 
 
 def _provisional_sides(formula: Formula, family: Family, dot: list[str]) -> designs.Sides:
@@ -161,11 +175,7 @@ def _drop_incomplete(table: pd.DataFrame, required: list[str], given: pd.DataFra
     keep = complete_rows(table, required)
     if not keep.any():
         missing = describe_missing(table, required)
-        why = (
-            f"every row lacks a value: {missing}. Drop a column from the formula"
-            if missing
-            else "it is empty"
-        )
+        why = f"every row lacks a value: {missing}" if missing else "it is empty"
         raise DataError(f"the data has no rows to fit, because {why}.")
     if keep.all():
         return table

@@ -7,7 +7,7 @@ from bayesglm.formula.nodes import Call
 from bayesglm.formula.scope import Scope
 from bayesglm.formula.values import Factor
 from bayesglm.spec import Monotonic
-from bayesglm.terms.columns import brms_name
+from bayesglm.terms.columns import brms_name, check_size
 from bayesglm.terms.parts import Parts
 
 MAX_STEPS = 200
@@ -33,6 +33,7 @@ def add_monotonic(parts: Parts, scope: Scope, call: Call) -> Monotonic:
         raise DataError(
             f"{call} needs 3 to {MAX_STEPS + 1} levels. Use {node} as an ordinary term."
         )
+    check_size(len(x), steps, parts.cells)
     term = Monotonic(parts.next_id(), "mo" + brms_name(node), steps)
     parts.columns[f"Xmo_{term.id}"] = ((x - low)[:, None] > np.arange(steps)).astype(float)
     return term

@@ -118,9 +118,10 @@ def _check(
     if not fine.all():
         bad = np.flatnonzero(~fine)
         first = values[bad[0]] if values.dtype == object else f"{values[bad[0]]:.12g}"
+        remedy = remedy or "Correct or drop those rows."
         raise DataError(
             f"{rule}, but '{node}' has {len(bad)} other value{'s' * (len(bad) > 1)} (the first is "
-            f"{first}), in {rows(scope.table.index[bad])}. {remedy or 'Correct or drop those rows.'}"
+            f"{first}), in {rows(scope.table.index[bad])}. {remedy}"
         )
 
 

@@ -7,13 +7,15 @@ from bayesglm.errors import DataError, FormulaError, listed, rows
 from bayesglm.families.family import Family
 from bayesglm.formula.algebra import expand
 from bayesglm.formula.nodes import Call, Constant, Expr, Name
-from bayesglm.formula.scope import Scope, flag, kind_of, whole
+from bayesglm.formula.scope import Scope, flag, kind_of
 from bayesglm.formula.values import Factor
 from bayesglm.spec import Autocorrelation, Coefficient, Varying
+from bayesglm.spec.names import distinct
 from bayesglm.terms.groups import find_levels, index_levels
 from bayesglm.terms.parts import Parts
 
 MAX_ORDER = 24
+_MAX_STEP = 2**31 - 1
 # Each row's place in the table before any row was dropped. It is the time where none is named.
 POSITION = ".position"
 _ORDERS = {"ar": ("p",), "ma": ("q",), "arma": ("p", "q")}
@@ -34,40 +36,47 @@ def series_factors(call: Call) -> tuple[Expr, ...]:
 def add_series(parts: Parts, scope: Scope, call: Call, family: Family) -> None:
     """Residual autocorrelation where the family has residuals, and else a latent AR(1)."""
     args = series_arguments(call)
-    p, q = (
-        whole(args.get(name, Constant(1.0)), 0, MAX_ORDER) if name in _ORDERS[call.name] else 0
-        for name in "pq"
-    )
-    structure = Autocorrelation(p, q, flag(args.get("cov", Constant(False))))
+    orders = {k: scope.whole(args.get(k, Constant(1.0)), 0, MAX_ORDER) for k in _ORDERS[call.name]}
+    cov = flag(args.get("cov", Constant(False)))
+    structure = Autocorrelation(orders.get("p", 0), orders.get("q", 0), cov)
     _check_supported(call, structure, family)
     factors = [scope.factor(node) for node in series_factors(call)]
     everything = Factor(np.zeros(len(scope.table), dtype=int), ("",))
     series, known, new = index_levels(scope, "series", factors or [everything])
     step = _steps(scope, args.get("time"), series, call)
     parts.columns |= {"series": series, "step": step}
+    _check_steps(scope, call, series, step, structure.is_ar1)
+    if family.residuals:
+        parts.autocorrelation = structure
+    else:
+        names = distinct(":".join(level) for level in known + new)
+        _add_latent(parts, scope, call, Factor(series, tuple(names)), step)
+
+
+def _add_latent(parts: Parts, scope: Scope, call: Call, series: Factor, step: np.ndarray) -> None:
+    id, coefs = parts.next_id(), (Coefficient("mu", "Intercept"),)
+    levels = find_levels(parts, scope, id, "latent steps", [series, Factor.of(step)])
+    parts.varying.append(Varying(id, "latent", str(call), coefs, levels))
+    parts.columns[f"Z_{id}"] = np.ones((len(step), 1))
+
+
+def _check_steps(
+    scope: Scope, call: Call, series: np.ndarray, step: np.ndarray, allow_gaps: bool
+) -> None:
     order = np.lexsort((step, series))
     gaps = np.where(np.diff(series[order]) == 0, np.diff(step[order]), 1)
     if (gaps == 0).any():
+        where = rows(scope.table.index[order[1:][gaps == 0]])
         raise DataError(
-            f"{call} has a time twice in one series, in {rows(scope.table.index[order[1:][gaps == 0]])}. "
+            f"{call} has a time twice in one series, in {where}. "
             "Name the column that tells the series apart, as in ar(time, gr = subject)."
         )
-    if family.residuals:
-        if not structure.is_ar1 and (gaps > 1).any():
-            raise DataError(
-                f"{call} needs consecutive steps, but one is missing before "
-                f"{rows(scope.table.index[order[1:][gaps > 1]])}. Use ar() with p = 1, which "
-                "allows gaps, or start a new series after each gap with gr."
-            )
-        parts.autocorrelation = structure
-        return
-    id = parts.next_id()
-    names = Factor(series, tuple(":".join(level) for level in known + new))
-    levels = find_levels(parts, scope, id, "latent steps", [names, Factor.of(step)])
-    parts.varying.append(
-        Varying(id, "latent", str(call), (Coefficient("mu", "Intercept"),), levels)
-    )
-    parts.columns[f"Z_{id}"] = np.ones((len(step), 1))
+    if not allow_gaps and (gaps > 1).any():
+        where = rows(scope.table.index[order[1:][gaps > 1]])
+        raise DataError(
+            f"{call} needs consecutive steps, but one is missing before {where}. Use ar() with "
+            "p = 1, which allows gaps, or start a new series after each gap with gr."
+        )
 
 
 def _check_supported(call: Call, structure: Autocorrelation, family: Family) -> None:
@@ -94,7 +103,7 @@ def _steps(scope: Scope, node: Expr | None, series: np.ndarray, call: Call) -> n
     gaps = np.diff(time[order])[np.diff(series[order]) == 0]
     size = scope.remember("step size", lambda: 1.0 if node is None else _step_size(gaps))
     steps = elapsed / size
-    if (uneven := np.abs(steps - steps.round()) > 0.01).any():
+    if (uneven := (np.abs(steps - steps.round()) > 0.01) | (np.abs(steps) > _MAX_STEP)).any():
         raise DataError(
             f"{call} needs times that are whole steps apart. The step is {size:.6g}, which does "
             f"not fit {rows(scope.table.index[uneven])}. Round {node} to a common step, or number "
@@ -135,6 +144,6 @@ def _step_size(gaps: np.ndarray) -> float:
     gaps = gaps[gaps > 0]
     if not len(gaps):
         return 1.0
-    if np.all(gaps == gaps.round()):
+    if np.all(gaps == gaps.round()) and gaps.max() < 2**63:
         return float(np.gcd.reduce(gaps.astype(int)))
     return float(gaps.sum() / np.round(gaps / gaps.min()).sum())

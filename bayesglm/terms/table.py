@@ -15,6 +15,7 @@ from bayesglm.formula.values import label
 
 _NUMBERS = ("floating", "mixed-integer-float", "integer-na", "decimal", "empty")
 _DATES = ("datetime64", "datetime", "date")
+_SEPARATORS = {";": '";"', "\t": '"\\t"', ",": '","', "|": '"|"', " ": r'r"\s+"'}
 
 
 def as_table(data: Any) -> pd.DataFrame:
@@ -67,37 +68,47 @@ def _composed(text: str) -> str:
 
 def _no_column(table: pd.DataFrame, node: Name, new: bool) -> Exception:
     problem = f"the {'new ' * new}data has no column {node.name!r}.{node.underlined() or ' '}"
-    headers = list(table.columns)
-    for mark, spelling in (
-        (";", '";"'),
-        ("\t", '"\\t"'),
-        (",", '","'),
-        ("|", '"|"'),
-        (" ", r'r"\s+"'),
-    ):
-        joined = (h for h in headers if mark in h and (mark != " " or len(headers) == 1))
-        if any(node.name in [part.strip(" \"'") for part in h.split(mark)] for h in joined):
-            return DataError(
-                f"{problem}The header {headers[0][:60]!r} holds several names, so the file was "
-                f"read with the wrong separator. Read it with sep={spelling}."
-            )
-    if node.name in table.index.names:
-        return DataError(f"{problem}It is the index: use data.reset_index().")
-    top = table.head(20)
-    for k, (key, *cells) in enumerate(top.itertuples(name=None)):
-        cells += list(key) if isinstance(key, tuple) else [key]
-        if any(isinstance(cell, str) and cell.strip() == node.name for cell in cells):
-            return DataError(
-                f"{problem}That name is in the table's own rows, so the file's header was taken "
-                f"from a title above it. Read it with header={k + 1}, or skiprows=."
-            )
-    hint = suggest(node.name, headers, "columns")
+    if cause := _wrong_separator(table, node.name) or _misplaced_header(table, node.name):
+        return DataError(problem + cause)
+    hint = suggest(node.name, table.columns, "columns")
     return DataError(problem + hint) if new else FormulaError(problem + hint)
+
+
+def _wrong_separator(table: pd.DataFrame, name: str) -> str:
+    for mark, spelling in _SEPARATORS.items():
+        for header in table.columns if mark != " " or table.shape[1] == 1 else ():
+            parts = [part.strip(" \"'") for part in header.strip().split(mark)]
+            if len(parts) > 1 and name in parts:
+                return (
+                    f"The header {header[:60]!r} holds several names, so the file was read with "
+                    f"the wrong separator. Read it with sep={spelling}."
+                )
+    return ""
+
+
+def _misplaced_header(table: pd.DataFrame, name: str) -> str:
+    if name in table.index.names:
+        return "It is the index: use data.reset_index()."
+    top = [
+        [str(cell).strip() for cell in (*(key if isinstance(key, tuple) else [key]), *cells)]
+        for key, *cells in table.head(20).itertuples(name=None)
+    ]
+    found = [k for k, cells in enumerate(top) if name in cells]
+    # A name in several rows, or in a table with numeric columns, is only some factor's label.
+    if len(found) != 1 or any(c.dtype.kind in "fi" and c.notna().any() for _, c in table.items()):
+        return ""
+    return (
+        "That name is in the table's own rows, so the file's header was taken from a title above "
+        f"it. Read it with header={found[0] + 1}, or skiprows=."
+    )
 
 
 def _clean(column: pd.Series, name: str) -> Any:
     """Floats, nullable integers or booleans, dates, text, or a Categorical of text."""
     dtype = column.dtype
+    if isinstance(dtype, pd.ArrowDtype) and hasattr(dtype.pyarrow_dtype, "ordered"):
+        column = pd.Series(column.array.__arrow_array__().to_pandas())  # Arrow's Categorical.
+        dtype = column.dtype
     if isinstance(dtype, pd.CategoricalDtype):
         codes, levels = _labels(column.array.codes, dtype.categories.tolist())
         return pd.Categorical.from_codes(codes, pd.Index(levels, dtype="str"), dtype.ordered)
@@ -119,6 +130,10 @@ def _clean(column: pd.Series, name: str) -> Any:
         return pd.to_datetime(column, utc=True).dt.tz_localize(None).to_numpy("datetime64[us]")
     if kind.startswith("timedelta"):
         return (pd.to_timedelta(column) / pd.Timedelta(days=1)).to_numpy(dtype=float)
+    return _text(column, name, kind)
+
+
+def _text(column: pd.Series, name: str, kind: str) -> Any:
     try:
         codes, values = pd.factorize(column)
     except TypeError:

@@ -1,0 +1,145 @@
+"""R's spellings, clear errors, and refusal of what we lack."""
+
+import re
+
+import numpy as np
+import pytest
+
+import bayesglm as bg
+from bayesglm.formula.scope import constant
+from bayesglm.formula.syntax import parse
+from tests import zoo
+from tests.terms.learning import learned, names, small
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("-2^2", -4),
+        ("2^-1", 0.5),
+        ("2^3^2", 512),
+        ("2**3", 8),
+        ("8 / 4 / 2", 1),
+        ("1 - 2 - 3", -4),
+        ("2^-1 * 4", 2),
+        ("-7 %% 3", 2),
+        ("2 * 7 %/% 2", 6),
+        ("1e3 + .5 + 2L", 1002.5),
+        ("!1 > 2", True),
+        ("TRUE | FALSE & FALSE", True),
+        ("2 %in% c(1, 2)", True),
+        ("'a' != \"a\"", False),
+        ("base::log(8, base = 2) # three", 3),
+    ],
+)
+def test_an_expression_has_r_s_value(text, value):
+    assert constant(parse(text)) == pytest.approx(value)
+
+
+def test_a_pasted_bf_call_is_the_same_model():
+    pasted = bg.bf("""bf(y ~ I(f == 'a"b') + `my x`,
+                         sigma + nu ~ z, center = FALSE)""")
+    assert pasted == bg.bf("y ~ I(f == 'a\"b') + `my x`", "sigma + nu ~ z", center=False)
+    assert list(pasted.right_sides) == ["", "sigma", "nu"]
+
+
+def test_an_unknown_column_is_underlined():
+    with pytest.raises(bg.FormulaError) as caught:
+        learned("y ~ x + (x | subjct)", small(subject=1))
+    assert str(caught.value).splitlines()[1:] == [
+        "    y ~ x + (x | subjct)",
+        "                 ^^^^^^",
+        "Did you mean 'subject'?",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        ("", "empty"),
+        ("~ x", "needs a response"),
+        ("y ~ x ~ z", "one '~'"),
+        ("y ~ x z", "backticks"),
+        ("y ~ x +", "should come here"),
+        ("y ~ (x | g", r"'\)'"),
+        ("y ~ `x", "never closed"),
+        ("y ~ d$x", "backticks"),
+        ("y ~ x / 2", r"inside I\(\)"),
+        ("y ~ x^0.5", r"I\(x\^0.5\)"),
+        ("y ~ lgo(x)", r"no function lgo\(\)"),
+        ("y ~ x + 1 | g + 1 | f", "own brackets"),
+        ("y ~ (1 | g) + (x | g)", "varies by g twice"),
+        ("y ~ Intercept + x", "reserved"),
+        ("y ~ x; zi ~ x", "no further parameter 'zi'"),
+        ("y ~ x; sigma ~ x; sigma ~ z", "no other formula"),
+        ("y | trials(g) ~ x", "no meaning for the gaussian"),
+        ("y ~ I(x %in% z)", "%in% for constants"),
+        ("y ~ I(f == c('a', 'b'))", "%in% for constants"),
+        ("y ~ poly(x, z)", "whole number"),
+    ],
+)
+def test_a_faulty_formula_is_explained(formula, message):
+    with pytest.raises(bg.FormulaError, match=message):
+        learned(formula, small())
+
+
+@pytest.mark.parametrize(
+    ("formula", "named"),
+    [
+        *((f"y ~ {name}(x)", f"{name}()") for name in ("gp", "me", "mi", "cs", "t2", "te", "ns")),
+        *((f"y ~ {name}(t, g)", f"{name}()") for name in ("cosy", "unstr", "car", "sar", "fcor")),
+        *((f"y | {name}(t) ~ x", f"{name}()") for name in ("mi", "thres", "dec", "subset", "vint")),
+        ("y ~ (1 | mm(g, h))", "mm()"),
+        ("y ~ (1 | gr(g, by = f))", "'by'"),
+        ("y ~ (1 | gr(g, dist = 'student'))", "'dist'"),
+        ("y ~ (mo(dose) | g)", "mo(dose)"),
+        ("y ~ mo(dose) * x", "mo(dose)"),
+        ("y ~ mo(dose, id = 'a')", "'id'"),
+        ("y ~ s(x):f", "s(x)"),
+        ("y ~ s(x, z)", "several variables"),
+        ("y ~ s(x, bs = 'ps')", '"ps"'),
+        ("y ~ s(x, m = 1)", "'m'"),
+        ("y ~ C(f, helmert)", "helmert"),
+        ("y ~ ar(t, g) + ma(t, g)", "arma()"),
+        ("y ~ ma(t, g, cov = TRUE)", "cov = TRUE"),
+        ("y ~ x; sigma ~ ar(t, g)", "autocorrelation"),
+        ("y | weights(w) ~ ar(t, g)", "'weights'"),
+        ("Surv(t, binary) ~ x", "cens("),
+        ("mvbind(y, z) ~ x", "multivariate"),
+        ("cbind(y, z) ~ x", "Multivariate"),
+        ("y ~ x; z ~ x", "several responses"),
+        ("bf(y ~ x) + bf(z ~ x)", "multivariate"),
+        ("bf(y ~ a * x, a ~ 1, nl = TRUE)", "non-linear"),
+        ("bf(y ~ x, decomp = 'QR')", "decomp"),
+        ("bf(y ~ x, cmc = FALSE)", "cmc"),
+    ],
+)
+def test_a_brms_feature_that_we_lack_is_refused_by_name(formula, named):
+    with pytest.raises(bg.FormulaError, match=re.escape(named)):
+        learned(formula, zoo.table())
+
+
+def test_formulas_cannot_be_added_or_made_non_linear():
+    with pytest.raises(bg.FormulaError, match="multivariate"):
+        bg.bf("y ~ x") + bg.bf("z ~ x")
+    with pytest.raises(bg.FormulaError, match="non-linear"):
+        bg.bf("y ~ a * x", "a ~ 1", nl=True)
+
+
+@pytest.mark.parametrize(
+    "term",
+    ["open('{}', 'w')", "__import__('pathlib').Path('{}').touch()", "np.save('{}', x)", "own"],
+)
+def test_a_formula_runs_no_code_and_sees_no_variables(term, tmp_path):
+    own = np.arange(24)
+    with pytest.raises(bg.FormulaError):
+        learned("y ~ " + term.format(tmp_path / "made"), small(len(own)))
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_formula_may_have_hundreds_of_terms():
+    headers = [f"v{k}" for k in range(400)]
+    data = small(**dict(zip(headers, np.random.default_rng(1).normal(size=(400, 24)), strict=True)))
+    assert names(learned("y ~ " + " + ".join(headers), data)) == headers

@@ -1,0 +1,251 @@
+"""Both sets of default priors."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import bayesglm as bg
+from bayesglm.families import FAMILIES
+from bayesglm.priors.density import read
+from tests import reference, zoo
+from tests.terms.learning import allow_our_warnings, learned, small
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+TABLE = {
+    "y": [12, 30, 45, 51, 70, 98, 120, 200],
+    "k": [0, 0, 1, 3, 10, 50, 400, 2000],
+    "e": [10, 20, 40, 80] * 2,
+    "g": list("aabbccdd"),
+}
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "link", "intercept", "sd", "sigma"),
+    [
+        ("y ~ 1", "gaussian", None, (60.5, 50.4), 50.4, 50.4),
+        ("y ~ offset(e)", "gaussian", None, (23, 50.4), 50.4, 50.4),
+        ("I(y / 1e4) ~ 1", "gaussian", None, (0, 2.5), 2.5, 2.5),
+        ("y ~ 1", "gaussian", "log", (4.1, 2.5), 2.5, 50.4),
+        ("y ~ 1", "lognormal", None, (4.1, 2.5), 2.5, 2.5),
+        ("y ~ 1", "weibull", None, (4.1, 2.5), 2.5, None),
+        ("y ~ 1", "gamma", None, (4.1, 2.5), 2.5, None),
+        ("y ~ 1", "gamma", "inverse", (0, 2.5), 2.5, None),
+        ("k ~ 1", "poisson", None, (1.7, 4.6), 4.6, None),
+        ("k | rate(e) ~ 1", "negbinomial", None, (1.7, 4.6), 4.6, None),
+        ("k ~ offset(log(e))", "poisson", None, (-1.642306, 4.6), 4.6, None),
+        ("k ~ 1", "poisson", "sqrt", (2.4, 3.6), 3.6, None),
+        ("k ~ 1", "poisson", "identity", (6.5, 9.6), 9.6, None),
+        ("I(k > 3) ~ 1", "bernoulli", None, (0, 2.5), 2.5, None),
+        ("k | trials(2000) ~ offset(log(e))", "binomial", "cloglog", (0, 2.5), 2.5, None),
+        ("I(y / 300) ~ 1", "beta", None, (0, 2.5), 2.5, None),
+    ],
+)
+def test_brms_s_locations_and_scales(formula, family, link, intercept, sd, sigma):
+    model = learned(f"{formula} + (1 | g)", TABLE, family, link=link, default_priors="brms")
+    found = {slot.class_: slot.density.args for slot in model.spec.slots}
+    assert found["Intercept"] == pytest.approx((3, *intercept), abs=1e-6)
+    assert (found["sd"], found.get("sigma")) == ((3, 0, sd), sigma and (3, 0, sigma))
+
+
+@pytest.mark.parametrize("name", reference.CASES)
+def test_every_reference_case_has_brms_s_priors(name):
+    allow_our_warnings()
+    table = bg.default_prior(**reference.arguments(name))
+    for row in reference.CASES[name]["default_priors"]:
+        class_ = "cor" if row["class"] == "L" else row["class"]
+        ours = table[(table["class"] == class_) & (table["dpar"] == row["dpar"])]
+        stated = read(row["prior"])
+        assert len(ours)
+        for found in map(read, ours["prior"]):
+            assert (found.name, found.args) == (stated.name, pytest.approx(stated.args, abs=1e-6))
+        for end in ("lb", "ub"):
+            assert_allclose(ours[end], float(row[end] or "nan"))
+        table = table.drop(ours.index)
+    assert set(table["prior"]) <= {"(flat)"}
+
+
+@pytest.mark.parametrize("name", zoo.ZOO)
+def test_the_weak_set_is_proper(name):
+    assert all(slot.density.is_proper for slot in zoo.ZOO[name].learn().spec.slots)
+
+
+def test_the_table_says_where_the_intercept_is_f24():
+    table = bg.default_prior("y ~ x", small(x=2000 + np.arange(24)))
+    assert table.loc["Intercept", "note"] == "at predictor means"
+
+
+def quartiles(model):
+    slots = [slot for slot in model.spec.slots if slot.class_ not in ("cor", "simo")]
+    return {slot.label: slot.density.quantile([0.25, 0.75]) for slot in slots}
+
+
+MEASURED = [
+    (name, link.name)
+    for name, family in FAMILIES.items()
+    if family.support.upper == np.inf and not family.support.whole
+    for link in family.parameters[0].links
+    # The inverse of a logarithm has no units to follow.
+    if not family.logged or link.name == "identity"
+]
+
+
+@pytest.mark.parametrize(("family", "link"), MEASURED)
+@pytest.mark.parametrize("factor", [1e-9, 1e9])
+def test_weak_priors_follow_the_units_of_y(family, link, factor):
+    data, formula = zoo.table(), "positive ~ x + f + mo(dose) + s(z, k = 4) + (x || g)"
+    before, after = (
+        quartiles(learned(formula, data.assign(positive=by * data.positive), family, link=link))
+        for by in (1, factor)
+    )
+    on_log_scale = link == "log" or FAMILIES[family].logged
+    stretch = 1 if on_log_scale else factor ** {"identity": 1, "inverse": -1, "sqrt": 0.5}[link]
+    for label, values in before.items():
+        if label == "Intercept" and on_log_scale:
+            expected = values + np.log(factor)
+        elif label == "ndt" or (label in ("sigma", "beta") and not FAMILIES[family].logged):
+            expected = values * factor
+        else:
+            is_effect = label == "Intercept" or "_" in label
+            expected = values * (stretch if is_effect else 1)
+        assert_allclose(after[label], expected, rtol=1e-7, err_msg=label)
+
+
+_LEFT = {a.family: a.formulas[0].partition("~")[0] for a in reversed(zoo.ZOO.values())}
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_weak_priors_follow_the_scale_and_origin_of_x(family):
+    data, formula = zoo.table(), _LEFT[family].removeprefix("bf(") + "~ x + z + f + (1 | g)"
+    for link in FAMILIES[family].parameters[0].links if FAMILIES[family].parameters else ():
+        before = learned(formula, data, family, link=link.name).spec.slots
+        after = learned(formula, data.assign(x=1e9 + 1e5 * data.x), family, link=link.name)
+        for old, new in zip(before, after.spec.slots, strict=True):
+            stretch = 1e-5 if old.coef == "x" else 1
+            assert_allclose(new.density.args, stretch * np.array(old.density.args), rtol=1e-7)
+
+
+@pytest.mark.parametrize("side", ["x", "0 + f + x", "0 + Intercept + x", "0 + f:half"])
+def test_weak_priors_follow_the_origin_of_y(side):
+    data = small(half=np.arange(24) < 12)
+    models = [learned(f"y ~ {side} + (1 | g)", data.assign(y=data.y + by)) for by in (0, 1e9)]
+    before, after = map(quartiles, models)
+    for label, values in before.items():
+        is_level = label not in ("b_x", "sigma", "sd_g__Intercept")
+        assert_allclose(after[label] - 1e9 * is_level, values, atol=1e-4, err_msg=label)
+
+
+@pytest.mark.parametrize("side", ["x", "0 + f"])
+def test_the_weak_prior_of_log_sigma_follows_the_units_of_y(side):
+    data = small()
+    before, after = (
+        quartiles(learned(f"y ~ 1; sigma ~ {side} + (1 | g)", data.assign(y=by * data.y)))
+        for by in (1, 1e9)
+    )
+    for label in [label for label in before if "sigma" in label]:
+        is_level = label == "Intercept_sigma" or "_f" in label
+        assert_allclose(after[label], before[label] + np.log(1e9) * is_level)
+
+
+@pytest.mark.parametrize("formula", ["count | rate(e) ~ x", "count ~ x + offset(log(e))"])
+def test_the_weak_intercept_follows_the_units_of_exposure(formula):
+    data = zoo.table()
+    before, after = (
+        quartiles(learned(formula, data.assign(e=by * data.exposure), "poisson")) for by in (1, 1e6)
+    )
+    assert_allclose(after["Intercept"], before["Intercept"] - np.log(1e6))
+    assert_allclose(after["b_x"], before["b_x"])
+
+
+def _well_identified():
+    rng = np.random.default_rng(5)
+    year, f = rng.uniform(2000, 2020, 300), rng.choice(list("abc"), 300)
+    f[:3] = "rare"
+    t = (year - 2010) / 10
+    y = 500 + 3 * t - 4 * t**2 + 2 * t**3 + 2 * t * (f == "b") + 9 * (f == "rare")
+    near = t + rng.normal(0, 0.01, 300)
+    return pd.DataFrame({"y": y + rng.normal(size=300), "year": year, "f": f, "near": near})
+
+
+@pytest.mark.parametrize(
+    "side",
+    [
+        "year + I(year^2) + f",
+        "poly(year, 3) + f",
+        "year * f",
+        "0 + f",
+        "0 + f + f:year",
+        "0 + Intercept + year + near",
+        "0 + year",
+        "bs(year, df = 6) + f",
+    ],
+)
+def test_weak_slopes_barely_move_least_squares(side):
+    data = _well_identified()
+    model = learned(f"y ~ {side}", data)
+    X, y = model.design["X"], data.y.to_numpy()
+    y = y - y.mean() * model.spec.predictors["mu"].centred
+    centre, scale = np.array([s.density.args for s in model.spec.slots if s.class_ == "b"]).T
+    X = X * scale  # The priors are now standard normal.
+    free, (squares,), *_ = np.linalg.lstsq(X, y)
+    sigma = np.sqrt(squares / (len(y) - len(free)))
+    se = sigma * np.linalg.norm(np.linalg.pinv(X), axis=1)
+    shrunk = np.linalg.lstsq(np.r_[X / sigma, np.eye(len(free))], np.r_[y / sigma, centre / scale])
+    assert np.all(np.abs(shrunk[0] - free) < 0.1 * se)
+
+
+def test_weak_group_spreads_cover_uncentred_slopes():
+    rng = np.random.default_rng(2)
+    g, year = np.divmod(np.arange(400), 20)
+    y = rng.normal(size=20)[g] * (year - 10) + rng.normal(size=400)
+    found = quartiles(learned("y ~ year + (year | g)", {"y": y, "year": 2000 + year, "g": g}))
+    assert found["sd_g__year"][1] > 1
+    assert found["sd_g__Intercept"][1] > 2010
+
+
+def fit(formula, data, family="gaussian", **options):
+    allow_our_warnings()
+    return bg.brm(formula, data, family, chains=2, draws=1000, seed=1, cores=1, **options)
+
+
+class TestPosteriors:
+    @pytest.mark.parametrize(
+        ("family", "link"), [("gaussian", "identity"), ("gamma", "log"), ("gamma", "inverse")]
+    )
+    @pytest.mark.parametrize(("by_x", "by_y"), [(1e-9, 1e9), (1e9, 1e-9)])
+    def test_do_not_depend_on_units(self, family, link, by_x, by_y):
+        data = zoo.table().assign(y=lambda d: 5 + d.positive)
+        plain = fit("y ~ x + (1 | g)", data, family, link=link).fixef().loc["x"]
+        scaled = data.assign(x=by_x * (data.x + 1e3), y=by_y * data.y)
+        found = fit("y ~ x + (1 | g)", scaled, family, link=link).fixef().loc["x"]
+        found = found * by_x / {"identity": by_y, "log": 1, "inverse": 1 / by_y}[link]
+        assert found["mean"] == pytest.approx(plain["mean"], abs=0.15 * plain["sd"])
+        assert found["sd"] == pytest.approx(plain["sd"], rel=0.1)
+
+    def test_of_cell_means_far_from_zero_are_the_cell_means(self):
+        data = small(90)
+        found = fit("y ~ 0 + f", data.assign(y=data.y + 1e9)).fixef()
+        assert_allclose(found["mean"] - 1e9, data.groupby("f").y.mean(), atol=0.02)
+
+    @pytest.mark.parametrize(
+        ("family", "x", "y"),
+        [
+            ("bernoulli", [1, 2, 3, 4], [0, 0, 1, 1]),
+            ("poisson", [0, 0, 0, 1, 1, 1], [0, 0, 0, 4, 6, 5]),
+        ],
+        ids=["separation", "a cell of zeros"],
+    )
+    def test_are_finite_where_the_likelihood_has_no_peak(self, family, x, y):
+        model = fit("y ~ x", {"x": x, "y": y}, family)
+        intercept, slope = (slot.density for slot in model.spec.slots)
+        a, b = np.meshgrid(np.linspace(-30, 30, 601), np.linspace(-20, 60, 801))
+        eta = a[..., None] + b[..., None] * (x - np.mean(x))
+        normaliser = np.logaddexp(0, eta) if family == "bernoulli" else np.exp(eta)
+        weight = np.exp(np.sum(y * eta - normaliser, -1) + intercept.log_pdf(a) + slope.log_pdf(b))
+        found = model.fixef().loc["x"]
+        assert found["mean"] == pytest.approx(np.average(b, weights=weight), abs=0.2 * found["sd"])
+        assert found["upper"] < 25
+
+    def test_of_counts_that_are_all_zero_give_a_small_rate(self):
+        assert fit("k ~ 1", {"k": [0] * 20}, "poisson").fixef().loc["Intercept", "upper"] < -1.5
