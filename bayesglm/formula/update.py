@@ -1,0 +1,63 @@
+"""R's `update` for formulas, in which `.` stands for what was there."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from bayesglm.formula.algebra import expand, is_bar
+from bayesglm.formula.model import Formula, bf
+from bayesglm.formula.nodes import Call, Expr, Name, Operation, Paren, Sum, walk
+
+_DOT = Name(".")
+
+
+def updated(old: Formula, given: str | Formula, dot: Sequence[str]) -> Formula:
+    """Apply `. ~ . + x` and the like. `dot` gives the columns that `.` stood for in `old`.
+
+    The other parameters' formulas are kept, unless `given` is a whole `bf` with no `.` in it.
+    """
+    if isinstance(given, str) and given.lstrip().startswith("~"):
+        given = "." + given
+    new = bf(given)
+    if isinstance(given, Formula) and not any(map(_has_dot, (new.left, *new.right_sides.values()))):
+        return new
+    was = old.right_sides
+    sides = {name: str(side) for name, side in was.items() if name not in new.constants}
+    sides |= {name: _right(side, was.get(name), dot) for name, side in new.right_sides.items()}
+    main = f"{_left(old, new)} ~ {sides.pop('')}"
+    constants = {k: v for k, v in {**old.constants, **new.constants}.items() if k not in sides}
+    others = (f"{Name(name)} ~ {side}" for name, side in sides.items())
+    return bf(main, *others, center=old.center and new.center, **constants)
+
+
+def _has_dot(node: Expr) -> bool:
+    return _DOT in walk(node)
+
+
+def _left(old: Formula, new: Formula) -> str:
+    if not _has_dot(new.response):
+        return str(new.left)
+    inner = Paren(old.response) if isinstance(old.response, Sum | Operation) else old.response
+    response = old.response if new.response == _DOT else _substituted(new.response, inner)
+    additions = " + ".join(map(str, (old.additions | new.additions).values()))
+    return f"{response} | {additions}" if additions else str(response)
+
+
+def _right(side: Expr, was: Expr | None, dot: Sequence[str]) -> str:
+    if was is None or not _has_dot(side):
+        return str(side)
+    if side == _DOT and not _has_dot(was):
+        return str(was)
+    result = expand(_substituted(side, Paren(was)), dot)
+    terms = [":".join(f"({v})" if is_bar(v) else str(v) for v in term) for term in result.terms]
+    return " + ".join(terms if result.intercept else ["0", *terms]) or "1"
+
+
+def _substituted(node: Expr, value: Expr) -> Expr:
+    match node:
+        case Paren(inner):
+            return Paren(_substituted(inner, value))
+        case Sum() | Operation():
+            return replace(node, operands=tuple(_substituted(x, value) for x in node.operands))
+        case Call():
+            return replace(node, args=tuple(_substituted(x, value) for x in node.args))
+    return value if node == _DOT else node

@@ -1,0 +1,1 @@
+"""A fit to and from one netCDF file. docs/saving.md describes the format."""

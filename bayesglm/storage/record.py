@@ -1,0 +1,180 @@
+"""What a saved fit holds. Every key is spelled out, so that renaming a field cannot alter it."""
+
+import warnings
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayesglm import __version__
+from bayesglm.errors import BayesGLMError, BayesGLMWarning
+from bayesglm.formula.model import Formula
+from bayesglm.inference import Result, Settings
+from bayesglm.predict.likelihood import log_lik
+from bayesglm.predict.linear import linear_predictors
+from bayesglm.priors.density import Density
+from bayesglm.priors.prior import Prior, Slot
+from bayesglm.spec import Posterior, Spec
+from bayesglm.storage import container, tables
+from bayesglm.storage.container import DamagedFile, Record
+from bayesglm.terms.design import sides_of
+from bayesglm.terms.learn import Model, learn
+
+# Arguments of the public `brm` and `prior`.
+SETTINGS = (
+    *("chains", "draws", "warmup", "thin", "cores", "seed", "adapt_delta", "max_treedepth"),
+    *("engine", "algorithm", "reparameterize", "progress"),
+)
+_PRIOR = ("text", "class_", "coef", "group", "dpar", "lb", "ub", "on")
+
+
+class Stored(NamedTuple):
+    """A fit, less the columns that its model does not use."""
+
+    model: Model
+    settings: Settings
+    data: pd.DataFrame
+    posterior: Posterior
+    result: Result
+
+
+def save(path: Path, fit: Stored) -> None:
+    spec, result = fit.posterior.spec, fit.result
+    shape = result.chains, fit.posterior.size // result.chains
+    draws = {name: v.reshape(*shape, *v.shape[1:]) for name, v in result.draws.items()}
+    record = {
+        "written_by": __version__,
+        "model": _from_model(fit.model, spec),
+        "settings": {name: getattr(fit.settings, name) for name in SETTINGS},
+        "data": tables.from_table(fit.data),
+        "learned": spec.memory,
+        "priors": [_from_slot(slot) for slot in spec.slots],
+        "draws": draws,
+        "sample_stats": result.statistics,
+        "stancode": result.code,
+        "standata": result.data,
+        "run": result.run,
+        "devices": result.devices,
+        "notes": result.notes,
+        "problems": result.problems,
+        "check": _check(fit.posterior),
+    }
+    container.write(path, record)
+
+
+def load(path: Path) -> Stored:
+    record = container.read(path)
+    try:
+        fit = _from_record(record)
+        if np.allclose(_check(fit.posterior), record["check"], 1e-6, 1e-6, equal_nan=True):
+            return fit
+        fault = "its draws no longer give the log-likelihood that was stored"
+    except (BayesGLMError, LookupError, ValueError, TypeError, AttributeError) as error:
+        fault = f"{type(error).__name__}: {error}"
+    raise DamagedFile(f"{str(path)!r} does not give back the model that was saved ({fault}).")
+
+
+def _from_record(record: Record) -> Stored:
+    model = _to_model(record["model"])
+    # Whatever there is to say of the data was said when it was fitted.
+    with warnings.catch_warnings(action="ignore", category=BayesGLMWarning):
+        learned = learn(model, tables.to_table(record["data"]), record["learned"])
+    draws, chains = record["draws"], len(next(iter(record["draws"].values())))
+    result = Result(
+        draws={k: v.reshape(chains * v.shape[1], *v.shape[2:]) for k, v in draws.items()},
+        chains=chains,
+        statistics=record["sample_stats"],
+        code=record["stancode"],
+        data=record["standata"],
+        run=record["run"],
+        devices=tuple(record["devices"]),
+        notes=tuple(record["notes"]),
+        problems=record["problems"],
+    )
+    spec = _with_priors(learned.spec, record["priors"])
+    posterior = Posterior(spec, learned.table, learned.design, result.draws, chains)
+    return Stored(model, Settings(**record["settings"]), learned.data, posterior, result)
+
+
+def _check(posterior: Posterior) -> np.ndarray:
+    """The mean log-likelihood of a row, at the first, middle and last draws."""
+    spec, design = posterior.spec, posterior.design
+    draws = {name: v[[0, posterior.size // 2, -1]] for name, v in posterior.draws.items()}
+    with np.errstate(all="ignore"):
+        return log_lik(spec, design, draws, linear_predictors(spec, design, draws)).mean(axis=1)
+
+
+def _from_model(model: Model, spec: Spec) -> Record:
+    formula = model.formula
+    used = {term.cov for side in sides_of(spec).values() for term in side.groups}
+    return {
+        "formulas": [formula.main, *formula.others],
+        "center": formula.center,
+        "constants": list(formula.constants.items()),
+        "family": model.family,
+        "link": model.link,
+        "prior": [{name: getattr(prior, name) for name in _PRIOR} for prior in model.priors],
+        "default_priors": model.default_priors,
+        "sample_prior": "only" if model.prior_only else False,
+        "data2": [_from_matrix(name, m) for name, m in model.data2.items() if name in used],
+    }
+
+
+def _to_model(record: Record) -> Model:
+    main, *others = record["formulas"]
+    return Model.of(
+        Formula(main, tuple(others), record["center"], dict(record["constants"])),
+        record["family"],
+        [Prior(**prior) for prior in record["prior"]],
+        record["link"],
+        record["default_priors"],
+        record["sample_prior"],
+        {matrix["name"]: _to_matrix(matrix) for matrix in record["data2"]},
+    )
+
+
+def _from_matrix(name: str, matrix: pd.DataFrame) -> Record:
+    # Cells outside the fitted levels were never checked, and may hold anything.
+    values = pd.to_numeric(pd.Series(matrix.to_numpy().ravel()), errors="coerce")
+    return {
+        "name": name,
+        "values": values.to_numpy(dtype=float).reshape(matrix.shape),
+        "index": tables.from_index(matrix.index),
+        "columns": tables.from_index(matrix.columns),
+    }
+
+
+def _to_matrix(record: Record) -> pd.DataFrame:
+    index, columns = tables.to_index(record["index"]), tables.to_index(record["columns"])
+    return pd.DataFrame(record["values"], index, columns)
+
+
+def _from_slot(slot: Slot) -> Record:
+    density = slot.density
+    return {
+        "parameter": slot.label,
+        "distribution": density.name,
+        "arguments": density.args,
+        "lb": density.lower,
+        "ub": density.upper,
+        "on": density.on,
+        "source": slot.source,
+    }
+
+
+def _with_priors(spec: Spec, stored: list[Record]) -> Spec:
+    """Put back the priors that were in force, whatever today's defaults are."""
+    if [slot.label for slot in spec.slots] != [prior["parameter"] for prior in stored]:
+        raise ValueError("its parameters differ")
+    slots = (
+        replace(
+            slot,
+            density=Density(p["distribution"], tuple(p["arguments"]), p["lb"], p["ub"], p["on"]),
+            source=p["source"],
+        )
+        for slot, p in zip(spec.slots, stored, strict=True)
+    )
+    unknowns = (replace(u, slots=tuple(next(slots) for _ in u.slots)) for u in spec.unknowns)
+    return replace(spec, unknowns=tuple(unknowns))
