@@ -107,7 +107,7 @@ def variables(posterior: Posterior) -> dict[str, Variable]:
     additions = left_side(spec.formula, spec.family)[1]
     terms = [node for side in sides.values() for term in side.fixed.terms for node in term]
     terms += [call for side in sides.values() for call in side.calls("s", "mo")]
-    offsets = [call for side in sides.values() for call in side.calls("offset")]
+    offsets: list[Expr] = [call for side in sides.values() for call in side.calls("offset")]
     everything = list(expressions(spec.formula, spec.family, sides, observed=False))
     places: dict[Role, list[Expr]] = {
         "predictor": terms,

@@ -1,19 +1,33 @@
 """A fit's parameters, priors and program."""
 
 from copy import deepcopy
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from bayesglm.assess.group_tables import Effects, group_effects, population, with_population
 from bayesglm.assess.summary import Summary, summarise
-from bayesglm.errors import BayesGLMError
+from bayesglm.errors import BayesGLMError, suggest, warn
 from bayesglm.fit.base import FitBase
 from bayesglm.formula.model import Formula
 from bayesglm.predict.intervals import table
 from bayesglm.priors.table import prior_table
 from bayesglm.spec import names
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+# Draws times rows. The two pointwise groups of `idata` take 16 bytes for each.
+MAX_POINTWISE = 25_000_000
+# For each method that `glance` can call, the columns and the fields of its result that fill them.
+_CRITERIA = {
+    "loo": {"elpd_loo": "elpd", "se_elpd_loo": "se", "p_loo": "p"},
+    "waic": {"waic": "waic", "p_waic": "p"},
+    "dic": {"dic": "dic", "p_dic": "p"},
+    "marginal_likelihood": {"log_marginal_likelihood": "log"},
+}
 
 
 class Estimates(FitBase):
@@ -108,6 +122,69 @@ class Estimates(FitBase):
         blocks += names.effect_columns(spec, draws)
         labels = names.distinct(label for some, _ in blocks for label in some)
         return pd.DataFrame(np.hstack([values for _, values in blocks]), columns=labels, copy=False)
+
+    @cached_property
+    def idata(self) -> "xr.DataTree":
+        """The fit for ArviZ's functions: `to_idata()`, made once."""
+        return self.to_idata()
+
+    def to_idata(self, pointwise: bool | None = None) -> "xr.DataTree":
+        """An xarray DataTree, with brms's names and labelled dimensions.
+
+        Its groups are `posterior`, `sample_stats`, `log_prior`, `observed_data`, and the pointwise
+        `log_likelihood` and `posterior_predictive`. The log-likelihood is given every group
+        effect, so with one effect per row, use this fit's own `loo` and not ArviZ's.
+
+        Parameters
+        ----------
+        pointwise
+            Whether to include the last two. `None` does unless they would take over 400 MB.
+        """
+        from bayesglm.assess.datatree import datatree
+
+        cells = self.posterior.size * self.nobs
+        if pointwise is None and not (pointwise := cells <= MAX_POINTWISE):
+            warn(
+                "log_likelihood and posterior_predictive are left out, because they would take "
+                f"{cells * 16 / 1e9:.1f} GB. The fit's own loo() and pp_check() do not need them. "
+                "To have them anyway, use to_idata(pointwise=True)."
+            )
+        return datatree(self.posterior, self.result, bool(pointwise))
+
+    def glance(self, *criteria: str) -> pd.DataFrame:
+        """The fit in one row, for stacking with other fits' rows.
+
+        It has the model, its size, and the worst diagnostics among the parameters in `summary`.
+        Those are NaN where no chains ran.
+
+        Parameters
+        ----------
+        *criteria
+            Any of `"loo"`, `"waic"`, `"dic"` and `"marginal_likelihood"`, to add as columns.
+        """
+        if unknown := [name for name in criteria if name not in tuple(_CRITERIA)]:
+            hint = suggest(str(unknown[0]), _CRITERIA, "criteria")
+            raise BayesGLMError(f"glance() has no criterion {unknown[0]!r}. {hint}")
+        found, statistics = self.summary().table, self.result.statistics
+        checks = found.reindex(columns=["rhat", "ess_bulk", "ess_tail"])
+        row = {
+            "formula": str(self.formula).replace("\n", "; "),
+            "family": self.family,
+            "link": self.spec.link_name,
+            "algorithm": self.result.run["algorithm"],
+            "nobs": self.nobs,
+            "parameters": len(found),
+            "chains": self.posterior.chains,
+            "draws": self.posterior.size,
+            "divergences": statistics["diverging"].sum() if statistics else np.nan,
+            "max_rhat": checks["rhat"].max(),
+            "min_ess_bulk": checks["ess_bulk"].min(),
+            "min_ess_tail": checks["ess_tail"].min(),
+        }
+        for name in criteria:
+            value = getattr(self, name)()
+            row |= {column: getattr(value, field) for column, field in _CRITERIA[name].items()}
+        return pd.DataFrame([row])
 
     def prior_summary(self) -> pd.DataFrame:
         """The prior in force for each parameter, and whether it is yours or a default."""
