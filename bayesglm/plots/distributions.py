@@ -1,6 +1,7 @@
 """Checks of the response's distribution against that of replicated data."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -15,6 +16,7 @@ _CURVES = 50
 _MOST_BINS = 60
 _MOST_CORNERS = 1000
 _MOST_MARKS = 200
+_OBSERVED: dict[str, Any] = {"color": fig.DARK, "linewidth": 1.8, "label": "Observed"}
 
 
 def dens_overlay(check: Check) -> fig.Plot:
@@ -56,9 +58,6 @@ def dens_overlay(check: Check) -> fig.Plot:
     return check.finished(
         figure, axes, check.response, "Proportion" if support.whole else "Density"
     )
-
-
-_OBSERVED = {"color": fig.DARK, "linewidth": 1.8, "label": "Observed"}
 
 
 def _densities(values: np.ndarray, ends: tuple[float, float], atoms: list[float]) -> np.ndarray:
@@ -187,6 +186,10 @@ def _draw_cumulative(
         x, p = np.r_[x, ends[1]], np.r_[p, 1]
     y = 1 - p if survival else p
     ax.plot(x, y, **_OBSERVED)
+    if len(gaps := np.flatnonzero(np.isnan(p[:-1]))):
+        left, before, after = x[gaps], y[gaps - 1], y[gaps + 1]
+        box: dict[str, Any] = {"align": "edge", "color": fig.DARK, "alpha": 0.35, "zorder": 2}
+        ax.bar(left, after - before, x[gaps + 1] - left, before, label="Somewhere within", **box)
     if (known := np.isfinite(p)).any() and len(at := np.unique(low[np.isposinf(high)])):
         at = at[spaced(len(at), _MOST_MARKS)]
         marks = y[known][np.searchsorted(x[known], at, side="right") - 1]

@@ -123,7 +123,7 @@ def _draw_points(
 ) -> None:
     jitter = np.random.default_rng(0).uniform(-0.4, 0.4, len(points.x))
     x = points.x + shifts[points.line] + width * jitter
-    style = fig.dots(len(x)) | {"alpha": 0.45, "zorder": 2}
+    style: dict[str, Any] = {**fig.dots(len(x)), "alpha": 0.45, "zorder": 2}
     for k, colour in enumerate(colours):
         rows = (points.line == k) & (points.cens == OBSERVED)
         ax.scatter(x[rows], points.y[rows], color=colour, **style)

@@ -54,7 +54,8 @@ def conditional_effects(
     if len(layout) > fig.MAX_PANELS:
         raise _too_many(len(layout))
     quantity.check_matter(layout[0][3], known)
-    panels, held = [], {}
+    panels = []
+    held: dict[str, Any] = {}
     tables: dict[str, list[pd.DataFrame]] = {}
     for effect, grid, title, stated in layout:
         summary = _summary(quantity.draws(grid.table), prob)

@@ -63,13 +63,13 @@ def _is_inline() -> bool:
     return "inline" in mpl.get_backend()
 
 
-def panels[F: Plot](
+def panels(
     count: int,
     columns: int | None = None,
     size: tuple[float, float] | None = None,
-    kind: type[F] = Plot,  # type: ignore[assignment]
+    kind: type[Plot] = Plot,
     **shared: Any,
-) -> tuple[F, list[Axes]]:
+) -> tuple[Any, list[Axes]]:
     """A figure with `count` panels, each of about `size` inches."""
     columns = columns or (count if count < 4 else min(math.ceil(math.sqrt(count)), 5))
     rows = math.ceil(count / columns)
@@ -156,13 +156,13 @@ def percent(prob: float) -> str:
 
 def legend(figure: Figure, axes: Iterable[Axes]) -> None:
     """One key above the panels, for everything in them that has a label."""
-    entries = {}
+    entries: dict[str, Any] = {}
     for ax in axes:
         handles, labels = ax.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
     key = figure.legend(
-        entries.values(),
-        entries,
+        list(entries.values()),
+        list(entries),
         loc="outside upper center",
         ncols=len(entries) if len(entries) < 4 or figure.get_figwidth() > 8 else 3,
         frameon=False,
@@ -188,6 +188,7 @@ def draw_censored(
 ) -> None:
     """Show censored rows as what is known of them: a bound, or a range from `y` to `end`."""
     style: dict[str, Any] = {"linewidths": 0.8, "alpha": 0.7, "rasterized": len(x) > 5000}
+    cens = np.where((cens == INTERVAL) & np.isposinf(end), RIGHT, cens)
     for code, marker, words in ((RIGHT, "^", "At least"), (LEFT, "v", "At most")):
         if (rows := cens == code).any():
             ax.scatter(

@@ -107,7 +107,7 @@ def densities(posterior: Posterior, variable: Names = None, prob: float = 0.95) 
 
 
 def caterpillar(posterior: Posterior, group: Names = None, prob: float = 0.95) -> fig.Plot:
-    """A row of panels for each grouping factor, with its levels in the order of the first effect."""
+    """A row of panels for each grouping factor, with its levels ordered by the first effect."""
     spec = posterior.spec
     effects: dict[str, dict[str, np.ndarray]] = {}
     levels = {}

@@ -1,5 +1,7 @@
 """Checks of each row's response against its own prediction."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -47,7 +49,7 @@ def intervals(check: Check, x: str | None = None) -> fig.Plot:
     for ax, at in zip(axes, check.groups.values(), strict=True):
         along = mean[at].argsort().argsort() + 1 if column is None else _along(ax, column)[at]
         width = float(np.clip(150 / len(at) / len(axes) ** 0.5, 0.5, 3))
-        style = {"linewidth": width, "rasterized": len(at) > 5000}
+        style: dict[str, Any] = {"linewidth": width, "rasterized": len(at) > 5000}
         ranges = (check.prob, lowest, highest, fig.LIGHT), (inner, low, high, fig.MID)
         for share, start, end, colour in ranges:
             label = f"{fig.percent(share)} predicted"
@@ -99,8 +101,8 @@ def _against_mean(check: Check, errors: bool) -> fig.Plot:
 
 
 def _reference(ax: Axes, x: float, slope: float) -> None:
-    style = {"color": fig.GREY, "linewidth": 0.9, "linestyle": "--", "label": "Observed = expected"}
-    ax.axline((x, slope * x), slope=slope, **style)
+    label = "Observed = expected"
+    ax.axline((x, slope * x), slope=slope, color=fig.GREY, linewidth=0.9, ls="--", label=label)
 
 
 def calibration(check: Check) -> fig.Plot:

@@ -13,7 +13,7 @@ from bayesglm.plots.replicates import Check
 
 type Statistic = str | Callable[[np.ndarray], float]
 
-_NAMED: dict[str, Callable[..., np.ndarray]] = {
+_NAMED: dict[str, Callable[..., Any]] = {
     "mean": np.mean,
     "median": np.median,
     "sd": partial(np.std, ddof=1),
@@ -38,7 +38,7 @@ def stat(check: Check, stat: Statistic = "mean") -> fig.Plot:
             fig.note(ax, "Undefined for these rows")
             continue
         low, high = _view(values, seen)
-        ax.hist(values, _bins(values, low, high), color=fig.LIGHT, label=check.source)
+        ax.hist(values, _bins(values, low, high).tolist(), color=fig.LIGHT, label=check.source)
         ax.axvline(seen, color=fig.DARK, linewidth=2, label="Observed")
         ax.locator_params(axis="x", nbins=5)
         ax.margins(y=0.18)
@@ -55,7 +55,7 @@ def stat_2d(check: Check, stat: Sequence[Statistic] = ("mean", "sd")) -> fig.Plo
     figure, axes = check.panels(sharex=False)
     for ax, (observed, replicated) in zip(axes, results, strict=True):
         ax.scatter(*replicated.T, color=fig.LIGHT, label=check.source, **fig.dots(len(replicated)))
-        ax.scatter(*observed, color=fig.DARK, s=50, label="Observed")
+        ax.scatter(observed[0], observed[1], color=fig.DARK, s=50, label="Observed")
         if np.isfinite(observed).all():
             x, y = (padded(*_view(v, o), 0.05) for v, o in zip(replicated.T, observed, strict=True))
             ax.set(xlim=x, ylim=y)
