@@ -21,7 +21,7 @@ type Quantity = Callable[[Etas], np.ndarray]
 class Spread:
     """A normal term with mean zero, by the covariance between each pair of linear predictors.
 
-    Each covariance broadcasts to (draw, row), and a pair that is absent has none.
+    Each covariance has shape (draw, row) or (draw, 1), and a pair that is absent has none.
     """
 
     covariance: Mapping[tuple[str, str], np.ndarray] = field(default_factory=dict)
@@ -48,50 +48,97 @@ class Spread:
         standard = [rng.standard_normal(etas[dpar].shape) for dpar in self.dpars]
         return self._shifted(etas, self._root(), standard)
 
+    def of_draws(self, draws: np.ndarray) -> "Spread":
+        return Spread({pair: values[draws] for pair, values in self.covariance.items()})
+
+    def alike_draws(self) -> Iterator[np.ndarray]:
+        """Sets of draws with a similar sd, so that a few wide ones do not set the grid for all."""
+        widest = np.max([self.variance(dpar).max(axis=1) for dpar in self.dpars], axis=0)
+        _, which = np.unique(np.floor(np.log2(1 + widest)), return_inverse=True)
+        return (np.flatnonzero(which == k) for k in range(which.max() + 1))
+
     def average(self, quantity: Quantity, etas: Etas) -> np.ndarray:
         """The mean of a quantity that varies no faster than an inverse link does."""
         if not self:
             return quantity(etas)
-        terms = (weight * quantity(at) for at, weight in self._nodes(etas, self._step()))
+        # An exponential mean moves the bulk of the integral outwards by the sd.
+        sd = self._largest()
+        reach = 6 + min(sd, 12) if len(self.dpars) == 1 else 5 + min(sd, 3)
+        terms = (weight * quantity(at) for at, weight in self._nodes(etas, self._step(), reach))
         return sum(terms, next(terms))
 
+    def exact_average(self, quantity: Quantity, etas: Etas) -> np.ndarray:
+        """`average`, in closed form along each predictor in which the quantity has one.
+
+        The form is found by trying values far to either side, so no family need declare it.
+        """
+        forms = {dpar: self._form(quantity, etas, dpar) for dpar in self.dpars}
+        growing = [dpar for dpar in forms if forms[dpar] == "exponential"]
+        rest = [dpar for dpar in forms if forms[dpar] in ("linear", "other")]
+
+        def tilt(dpar: str) -> np.ndarray | int:
+            return sum(self.covariance.get((dpar, other), 0) for other in growing)
+
+        # For a normal u, the mean of exp(u) g(v) is that of exp(var(u) / 2) g(v + cov(u, v)).
+        shifts = {dpar: tilt(dpar) / 2 for dpar in growing} | {dpar: tilt(dpar) for dpar in rest}
+        tilted = {dpar: eta + shifts.get(dpar, 0) for dpar, eta in etas.items()}
+        if [forms[dpar] for dpar in rest] == ["linear"]:
+            return quantity(tilted)
+        return self.only(rest).average(quantity, tilted)
+
     def log_average(self, log_quantity: Quantity, etas: Etas) -> np.ndarray:
-        """The log of a mean. A density may have a narrow peak, so the grid is refined to fit."""
+        """The log of a mean. A density's peak may be narrow or far out, so the grid adapts."""
         if not self:
             return log_quantity(etas)
 
-        def total(step: float) -> np.ndarray:
+        def total(step: float, reach: float) -> np.ndarray:
             found = np.array(-np.inf)
-            for at, weight in self._nodes(etas, step, beyond=3):
+            for at, weight in self._nodes(etas, step, reach):
                 found = np.logaddexp(found, np.log(weight) + log_quantity(at))
             return found
 
-        step, count = self._step(), len(self.dpars)
-        last = total(step)
-        while count <= _MAX_GRID_DIMENSIONS and (20 / step) ** count <= MAX_NODES:
-            step /= 2
-            last, before = total(step), last
+        step, reach, count = self._step(), 6.0, len(self.dpars)
+        last = total(step, reach)
+        if count > _MAX_GRID_DIMENSIONS:
+            return last
+        while (3 * reach / step) ** count <= MAX_NODES:
+            step, reach = step / 2, reach + 3 / count
+            last, before = total(step, reach), last
             # Halving the step at least squares the error, so this leaves about 1e-6.
-            if np.allclose(last, before, rtol=0, atol=1e-3):
+            if np.allclose(last, before, rtol=0, atol=1e-3, equal_nan=True):
                 return last
-        if count <= _MAX_GRID_DIMENSIONS:
-            warn(
-                "the average over the terms left out is rough, because single rows say far more "
-                "than the groups' spread does. Keep more of the terms in re_formula."
-            )
+        warn(
+            "the average over the terms left out is rough, because single rows say far more "
+            "than the groups' spread does. Keep more of the terms in re_formula."
+        )
         return last
+
+    def _form(self, quantity: Quantity, etas: Etas, dpar: str) -> str:
+        far = np.minimum(1 + 6 * np.sqrt(self.variance(dpar)), 100)
+        low, centre, high = (quantity({**etas, dpar: etas[dpar] + k * far}) for k in (-1, 0, 1))
+
+        def same(a: np.ndarray, b: np.ndarray) -> bool:
+            return np.allclose(a, b, rtol=1e-10, atol=0)
+
+        if same(low, centre) and same(high, centre):
+            return "constant"
+        if np.ndim(centre) > far.ndim:
+            return "other"
+        if same(low * np.exp(far), centre) and same(centre * np.exp(far), high):
+            return "exponential"
+        return "linear" if same(high - centre, far) and same(centre - low, far) else "other"
 
     def _largest(self) -> float:
         return float(np.sqrt(max(self.variance(dpar).max() for dpar in self.dpars)))
 
     def _step(self) -> float:
-        least = 12 / MAX_NODES ** (1 / max(len(self.dpars), 1.5))
-        return max(0.7 / max(self._largest(), 0.8), least)
+        """The step that leaves an error near 1e-8 in one dimension, and 1e-5 in more."""
+        count = len(self.dpars)
+        least = 14 / MAX_NODES ** (1 / max(count, 1.5))
+        return max((0.7 if count == 1 else 1.2) / np.hypot(1, self._largest()), least)
 
-    def _nodes(self, etas: Etas, step: float, beyond: float = 0) -> Iterator[tuple[Etas, float]]:
+    def _nodes(self, etas: Etas, step: float, reach: float) -> Iterator[tuple[Etas, float]]:
         root = self._root()
-        # An exponential mean moves the bulk of the integral outwards by the sd.
-        reach = 6 + beyond + min(self._largest(), 12 / len(root) ** 2)
         for node, weight in zip(*_rule(len(root), step, reach), strict=True):
             yield self._shifted(etas, root, node), weight
 
@@ -104,7 +151,7 @@ class Spread:
             for j, b in enumerate(dpars[: i + 1]):
                 rest = self.covariance.get((a, b), 0) - sum(row[k] * root[j][k] for k in range(j))
                 if i == j:
-                    row.append(np.sqrt(np.maximum(rest, 0.0)))
+                    row.append(np.sqrt(np.asarray(rest).clip(min=0)))
                 else:
                     row.append(rest / np.where(root[j][j] > 0, root[j][j], np.inf))
         return root

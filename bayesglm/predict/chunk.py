@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -71,42 +72,41 @@ class Chunk:
             return np.array(spec.fixed[dpar]) if dpar in spec.fixed else self.draws[dpar][:, None]
         if dpar == "mu" and spec.family.thresholds:
             return self.linpred(dpar)
-        value = self._inverse(dpar)
+        link, own = spec.link(dpar), replace(self, spread=self.spread.only([dpar]))
+        own._check_links()
+        value = own._over_spread(Spread.exact_average, lambda _, etas: link.inverse(etas[dpar]))
         return value + self.shift if dpar == "mu" and self.shift is not None else value
 
     def epred(self) -> np.ndarray:
         """The response's mean, or each category's probability."""
-        if not self.spread:
-            return _expected(self.law())
-        self._check_mean_exists()
-        values = self.values()
-        if "mu" in self.etas and self._law_of(values).mean() is values["mu"]:
-            return self.parameter("mu") * self.design.columns.get("rate", 1)
-        return self.spread.average(lambda etas: _expected(self.law(etas)), self.etas)
+        self._check_links()
+        if self.spec.family.logged and "sigma" in self.spread.dpars and not self._bounded:
+            raise _no_average("a normal effect on log(sigma) makes this family's mean infinite")
+        # Truncation ties the parameters together, so that a form in one may not hold throughout.
+        rule = Spread.average if "lb" in self.design else Spread.exact_average
+        return self._over_spread(rule, lambda chunk, etas: _expected(chunk.law(etas)))
 
     def variance(self) -> np.ndarray:
-        if not self.spread:
-            return self.law().variance()
-        mean = self.epred()
+        if not (chunk := self._folded()).spread:
+            return chunk.law().variance()
 
-        def square(etas: Etas) -> np.ndarray:
-            law = self.law(etas)
-            return law.variance() + (law.mean() - mean) ** 2
+        def square(part: Chunk, etas: Etas) -> np.ndarray:
+            law = part.law(etas)
+            return law.variance() + law.mean() ** 2
 
-        return self.spread.average(square, self.etas)
+        return self._over_spread(Spread.average, square) - self.epred() ** 2
 
     def log_average(self, of_law: Callable[[Law], np.ndarray]) -> np.ndarray:
         """A log probability of the response, averaged over `spread`."""
-        chunk = self._folded()
-        return chunk.spread.log_average(lambda etas: of_law(chunk.law(etas)), chunk.etas)
+        return self._folded()._over_spread(Spread.log_average, lambda c, etas: of_law(c.law(etas)))
 
     def log_lik(self) -> np.ndarray:
-        chunk, columns = self._folded(), dict(self.design.columns)
+        columns = dict(self.design.columns)
         # A weight counts the whole row, so it applies after the average.
         weights = columns.pop("weights", None)
-        plain = replace(self.design, columns=columns)
-        terms = chunk.spread.log_average(
-            lambda etas: row_log_lik(self.spec.family, plain, chunk.values(etas)), chunk.etas
+        family, plain = self.spec.family, replace(self.design, columns=columns)
+        terms = self._folded()._over_spread(
+            Spread.log_average, lambda chunk, etas: row_log_lik(family, plain, chunk.values(etas))
         )
         return terms if weights is None else np.where(weights > 0, weights * terms, 0.0)
 
@@ -114,42 +114,48 @@ class Chunk:
         """Responses, with categories as 1 to K. Nothing is censored."""
         values = self.values(self.spread.drawn(self.etas, rng))
         self._check_range(values)
-        y = self._law_of(values).sample(rng, self.shape)
+        y = response_law(self.spec.family, self.design, values).sample(rng, self.shape)
         return np.asarray(y, dtype=np.int64 if self.spec.family.support.whole else float)
 
-    def _law_of(self, values: Values) -> Law:
-        return response_law(self.spec.family, self.design, values)
+    @property
+    def _bounded(self) -> bool:
+        return "ub" in self.design and bool(np.isfinite(self.design["ub"]).all())
 
-    def _inverse(self, dpar: str) -> np.ndarray:
-        link, eta, spread = self.spec.link(dpar), self.etas[dpar], self.spread.only([dpar])
-        if link is links.identity or not spread:
-            return link.inverse(eta)
-        if link is links.log:
-            return np.exp(eta + spread.variance(dpar) / 2)
-        self._check_mean_exists()
-        return spread.average(lambda etas: link.inverse(etas[dpar]), self.etas)
+    def _over_spread(
+        self, rule: Callable[..., np.ndarray], quantity: Callable[["Chunk", Etas], np.ndarray]
+    ) -> np.ndarray:
+        """A quantity, averaged by one of `Spread`'s rules."""
+        if not self.spread:
+            return quantity(self, self.etas)
+        sets = list(self.spread.alike_draws())
+        parts = (self._of_draws(draws) for draws in sets)
+        found = [rule(part.spread, partial(quantity, part), part.etas) for part in parts]
+        return np.concatenate(found)[np.argsort(np.concatenate(sets))]
+
+    def _of_draws(self, chosen: np.ndarray) -> "Chunk":
+        """Some of the draws. The varying effects are already in `etas`, and may be large."""
+        draws = {name: x[chosen] for name, x in self.draws.items() if not name.startswith("r_")}
+        etas = {dpar: eta[chosen] for dpar, eta in self.etas.items()}
+        shift, scale = (
+            None if x is None else np.broadcast_to(x, self.shape)[chosen]
+            for x in (self.shift, self.scale)
+        )
+        spread = self.spread.of_draws(chosen)
+        return replace(self, draws=draws, etas=etas, spread=spread, shift=shift, scale=scale)
 
     def _folded(self) -> "Chunk":
         """A normal term in the mean of a normal response only widens it."""
         spec = self.spec
-        normal = spec.family.is_normal and spec.link("mu") is links.identity
-        if not normal or self.spread.dpars != ["mu"] or "lb" in self.design:
+        if self.spread.dpars != ["mu"] or "lb" in self.design:
+            return self
+        if not (spec.family.is_normal and spec.link("mu") is links.identity):
             return self
         scale = np.sqrt(self.values()["sigma"] ** 2 + self.spread.variance("mu"))
         return replace(self, spread=Spread(), scale=scale)
 
-    def _check_mean_exists(self) -> None:
-        dpars = self.spread.dpars
-        if any(self.spec.link(dpar) is links.inverse for dpar in dpars):
-            why = "the inverse of a normal effect has no mean"
-        elif self.spec.family.logged and "sigma" in dpars and "ub" not in self.design:
-            why = "a normal effect on log(sigma) makes this family's mean infinite"
-        else:
-            return
-        raise BayesGLMError(
-            f"there is no average over the terms left out, because {why}. Keep them in "
-            "re_formula, or take quantiles of posterior_predict."
-        )
+    def _check_links(self) -> None:
+        if any(self.spec.link(dpar) is links.inverse for dpar in self.spread.dpars):
+            raise _no_average("the inverse of a normal effect has no mean")
 
     def _check_range(self, values: Values) -> None:
         """Some links let mu leave its range, where the family has no distribution."""
@@ -162,6 +168,13 @@ class Chunk:
                 f"{self.spec.link_name} link gives others for {rows(self.design.index[outside])}. "
                 "Predict nearer to the data, or refit with the family's default link."
             )
+
+
+def _no_average(why: str) -> BayesGLMError:
+    return BayesGLMError(
+        f"there is no average over the terms left out, because {why}. Keep them in re_formula, "
+        "or take quantiles of posterior_predict."
+    )
 
 
 def _expected(law: Law) -> np.ndarray:

@@ -66,6 +66,8 @@ class Process:
         for step in range(1, steps):
             state = self.advance(state, step, 1.0, lambda: 0.0)
             total = total + state.value**2
+            if np.abs(state.past).max() < 1e-9:
+                break
         return np.sqrt(total)
 
     def _weighted(self, name: str, state: State) -> np.ndarray:

@@ -146,7 +146,7 @@ class Scenario:
         inclusive = self.autocor == "conditional"
         if inclusive and latent and f"level_{latent.id}" in design:
             return self._plain(np.arange(len(design)), with_latent=True)
-        if not (rng or informed.any() or ("series" in design and not latent)):
+        if not (rng or informed.any()):
             return map(timeline.settler(posterior), self._plain(np.arange(len(design))))
         chunks = self._plain(timeline.time_order(design))
         if rng:

@@ -75,6 +75,7 @@ def scenario_for(
     if "series" in design:
         check_times(posterior, design, autocor)
     relatives = _check_new_levels(posterior, design, allow_new_levels, data2 or {})
+    seed = None if seed is None else int(seed)
     return Scenario(thinned(posterior, ndraws), design, masks, marginal, autocor, seed, relatives)
 
 
@@ -93,10 +94,11 @@ def _check_numbers(posterior: Posterior, ndraws: Any, seed: Any, **flags: Any) -
 def _drops_a_series(posterior: Posterior, masks: Mapping[int, np.ndarray]) -> bool:
     """Whether the factor that tells the series apart is left out, and so their own pasts too."""
     sides = sides_of(posterior.spec)
-    call, dropped, kept = series_call(sides), set(), set()
-    for id, members in enumerate(group_blocks(sides), 1):
-        (dropped if id in masks and masks[id].all() else kept).update(members[0][1].factors)
-    return bool(call and (dropped - kept).intersection(series_factors(call)))
+    factors = {id: members[0][1].factors for id, members in enumerate(group_blocks(sides), 1)}
+    gone = {id for id, mask in masks.items() if mask.all()}
+    dropped = {f for id in gone for f in factors[id]}
+    dropped -= {f for id in factors.keys() - gone for f in factors[id]}
+    return bool((call := series_call(sides)) and dropped.intersection(series_factors(call)))
 
 
 def _read(

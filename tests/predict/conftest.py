@@ -1,0 +1,31 @@
+"""Fits whose draws are set by hand, so that predictions have exact values."""
+
+import numpy as np
+import pytest
+
+import bayesglm as bg
+from bayesglm.fit import Fit
+from bayesglm.spec import Posterior
+from bayesglm.terms.learn import Model, learn
+
+
+def _by_hand(formulas, data, family="gaussian", link=None, size=2, data2=None, **values):
+    """Every draw has `values`. Other locations and effects are 0, and other scales are 1."""
+    model = Model.of(bg.bf(*formulas.split("; ")), family, None, link, "weak", False, data2)
+    spec, design, table, cleaned, _ = learn(model, data)
+    draws = {}
+    for unknown in spec.unknowns:
+        shape = () if unknown.kind == "real" else (unknown.size,)
+        usual = np.full(shape, 0.0 if unknown.is_location else 1.0)
+        draws[unknown.name] = np.eye(unknown.size) if unknown.kind == "correlation" else usual
+    draws |= {f"r_{block.id}": np.zeros(block.shape) for block in spec.varying}
+    for name, value in values.items():
+        shape = np.shape(draws[name]) if name in draws else np.shape(value)
+        draws[name] = np.broadcast_to(value, shape)
+    draws = {name: np.repeat(np.asarray(x, float)[None], size, 0) for name, x in draws.items()}
+    return Fit(model, None, cleaned, data, Posterior(spec, table, design, draws, 2), None)
+
+
+@pytest.fixture
+def by_hand():
+    return _by_hand
