@@ -38,6 +38,8 @@ class Variable:
         A factor's values in the model's order. Empty for a number or a date.
     typical
         The first level, or the mean. For `trials(n)` it is 1.
+    counts_trials
+        Whether it must stay whole, as when the number of trials is also a predictor.
     """
 
     name: str
@@ -45,13 +47,14 @@ class Variable:
     column: pd.Series
     levels: tuple[Any, ...]
     typical: Any
+    counts_trials: bool = False
 
     def span(self, points: int = 100) -> list[Any]:
         """Every level, or evenly spaced values over the observed range."""
         if self.levels:
             return list(self.levels)
         low, high = self.column.min(), self.column.max()
-        return [low + (high - low) * k for k in np.linspace(0, 1, points)]
+        return self._possible([low + (high - low) * k for k in np.linspace(0, 1, points)])
 
     def representative(self, most: int = _FEW_VALUES) -> list[Any]:
         """Every level or value if there are few, and else the mean and one sd either side."""
@@ -59,7 +62,11 @@ class Variable:
             return list(self.levels) or sorted(self.column.unique().tolist())
         mean, sd = self.column.mean(), self.column.std()
         # Beyond the observed range, a transform such as log(x) may be undefined.
-        return [max(mean - sd, self.column.min()), mean, min(mean + sd, self.column.max())]
+        low, high = max(mean - sd, self.column.min()), min(mean + sd, self.column.max())
+        return self._possible([low, mean, high])
+
+    def _possible(self, values: list[Any]) -> list[Any]:
+        return list(dict.fromkeys(map(round, values))) if self.counts_trials else values
 
     def checked(self, given: Any) -> list[Any]:
         """The user's value or values, as this column holds them."""
@@ -133,7 +140,7 @@ def variables(posterior: Posterior) -> dict[str, Variable]:
                     typical = trials[name] if role == "trials" else round(column.mean())
                 else:
                     typical = column.median() if role == "addition" else column.mean()
-                found[name] = Variable(name, role, column, levels, typical)
+                found[name] = Variable(name, role, column, levels, typical, name in trials)
     return found
 
 

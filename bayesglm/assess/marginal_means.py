@@ -42,7 +42,7 @@ def cell_draws(
     count = prod(map(len, axes.values()))
     check_size(count * max(len(spec.levels), 1), posterior.size)
 
-    per_trial = not any(known[name].role == "trials" for name in (at or {}))
+    per_trial = not any(known[name].role == "trials" for name in at or {})
     stream, about = _predictions(posterior, grid, quantity, per_trial)
     values = _averaged(stream, count)
     if not np.isfinite(values).all():

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import h5netcdf
+import h5py
 import numpy as np
 
 from bayesglm.errors import BayesGLMError
@@ -122,8 +123,9 @@ def read(path: Path) -> Record:
     except OSError as error:
         raise BayesGLMError(f"cannot read {str(path)!r}: {error.strerror}.") from None
     try:
-        with path.open("rb") as stream, h5netcdf.File(stream, "r") as file:
-            if (version := int(file.attrs["format_version"])) > VERSION:
+        # Not h5netcdf, which prints a traceback of its own when it fails to open a file.
+        with path.open("rb") as stream, h5py.File(stream, "r") as file:
+            if (version := int(file.attrs["format_version"].item())) > VERSION:
                 raise BayesGLMError(
                     f"{str(path)!r} has format version {version}, and this release reads up to "
                     f"{VERSION}. Upgrade bayesglm."

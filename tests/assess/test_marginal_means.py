@@ -107,6 +107,13 @@ def test_offsets_group_averages_and_ratios():
     assert type(typical.iloc[:2]) is pd.DataFrame
 
 
+def test_trials_that_are_also_a_predictor_stay_whole():
+    fit = bg.brm("s | trials(n) ~ n", zoo.table(), "binomial", **QUICK)
+    b, means = fit.as_draws_df(), fit.marginal_means("n", scale="response")
+    assert list(means.index) == [3, 6, 9]  # The mean is 6.3 and the sd 3.0.
+    np.testing.assert_allclose(means.draws[6], expit(b["b_Intercept"] + 6 * b["b_n"]))
+
+
 def test_another_parameter_and_highest_density_intervals():
     fit = zoo.fit("sigma_formula")
     b, options = fit.as_draws_df(), {"dpar": "sigma", "at": {"z": [0, 1]}, "prob": 0.5}
