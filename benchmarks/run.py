@@ -2,13 +2,11 @@
 
 import argparse
 import json
-from pathlib import Path
 
-from benchmarks import peers
+from benchmarks import peers, report
 from benchmarks.cases import SUITES
 from benchmarks.measure import measure
-
-RESULTS = Path(__file__).parent / "results.json"
+from benchmarks.report import RESULTS
 
 
 def main() -> None:
@@ -28,10 +26,17 @@ def main() -> None:
             for tool in options.tools:
                 if options.resume and tool in results.get(case.name, {}):
                     continue
+                # Compiling takes most of a run's time, so CmdStan runs the main suite alone.
+                if tool == "cmdstan" and suite != "tuned":
+                    continue
                 result = measure(case, tool, options.cap) | {"cap": options.cap}
                 results.setdefault(case.name, {})[tool] = result
                 print(case.name, tool, {**result, "coefficients": ...}, flush=True)
-                RESULTS.write_text(json.dumps(results, indent=0))
+                lines = (
+                    f"{json.dumps(name)}: {json.dumps(tools)}" for name, tools in results.items()
+                )
+                RESULTS.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    report.main()
 
 
 if __name__ == "__main__":

@@ -27,9 +27,10 @@ def convergence(values: np.ndarray, chains: int) -> dict[str, np.ndarray]:
             if chains == 1
             else by_chain
         )
-        table["rhat"][varies] = array_stats.rhat(halves)
-        table["ess_bulk"][varies] = array_stats.ess(by_chain)
-        table["ess_tail"][varies] = array_stats.ess(by_chain, method="tail", prob=(0.05, 0.95))
+        with np.errstate(all="ignore"):  # A chain that never moves has no variance.
+            table["rhat"][varies] = array_stats.rhat(halves)
+            table["ess_bulk"][varies] = array_stats.ess(by_chain)
+            table["ess_tail"][varies] = array_stats.ess(by_chain, method="tail", prob=(0.05, 0.95))
     return table
 
 
@@ -57,7 +58,9 @@ class Health:
         def worst(name: str, sign: int, stuck: float) -> tuple[float, str]:
             # NaN marks a constant, unless the chains never moved at all.
             never = len(values) >= _FEWEST_DRAWS * chains and not np.ptp(statistics["lp"])
-            scores = np.nan_to_num(table[name], nan=stuck if never else -sign * np.inf)
+            scores = np.where(
+                np.isnan(table[name]), stuck if never else -sign * np.inf, table[name]
+            )
             at = int(np.argmax(sign * scores))
             return float(scores[at]), labels[at]
 
@@ -77,7 +80,7 @@ class Health:
         if self.divergences:
             faults.append(f"{self.divergences} of {self.draws} transitions diverged")
         if self.rhat[0] > MAX_RHAT:
-            faults.append(f"R-hat is {self.rhat[0]:.3f} for {self.rhat[1]}")
+            faults.append(f"R-hat is {self.rhat[0]:.4g} for {self.rhat[1]}")
         if self.ess_bulk[0] < max(least, least_bulk):
             faults.append(f"the bulk ESS is {self.ess_bulk[0]:.0f} for {self.ess_bulk[1]}")
         elif self.ess_tail[0] < least:

@@ -11,10 +11,16 @@ def make_plan(spec: Spec, design: Design, reparameterize: bool = True) -> Plan:
     plain = textbook(spec, design)
     if not reparameterize:
         return plain
-    try:
-        return pilot.pilot(collapse.collapse(integrate.integrate(plain)))
-    except PilotFailed as reason:
-        return plain.noting(f"The pilot fit failed ({reason}), so this is the textbook program.")
+    reduced = integrate.integrate(plain)
+    for start in (reduced, plain) if reduced.integrated else (reduced,):
+        try:
+            plan = pilot.pilot(collapse.collapse(start))
+        except PilotFailed as failure:
+            reason = str(failure)
+        else:
+            if not plan.integrated or integrate.keeps_precision(plan):
+                return plan
+    return plain.noting(f"The pilot fit failed ({reason}), so this is the textbook program.")
 
 
 __all__ = ["Plan", "make_plan"]

@@ -20,6 +20,7 @@ from bayesglm.stan.predictors import block_context
 from bayesglm.stan.program import Fragment
 
 _MOST_CELLS = 50_000_000
+_LARGEST_SUM = 1e13
 
 
 def integrate(plan: Plan) -> Plan:
@@ -50,6 +51,16 @@ def integrate(plan: Plan) -> Plan:
         summary = LevelSummary(information, weighted @ y, weighted @ fixed, neighbours, True)
         plan = replace(plan, summaries={block.id: summary})
     return _compress(plan, fixed, others, y, weights)
+
+
+def keeps_precision(plan: Plan) -> bool:
+    """The integral is a difference of sums of squares, which fails if sigma is next to nothing."""
+    assert plan.whitening
+    draws = plan.layout.join(plan.layout.constrain(plan.whitening.centre[None]), 1)
+    if "sigma" not in draws:
+        return True
+    signal = plan.spec.predictors["mu"].unit / draws["sigma"][0]
+    return len(plan.design) * signal**2 < _LARGEST_SUM
 
 
 def _integrable(plan: Plan, block: Varying) -> bool:

@@ -126,3 +126,11 @@ def test_a_predictor_near_a_million_just_works(family):
     pd.testing.assert_series_equal(
         near.fixef().iloc[1], far.fixef().iloc[1], atol=0.06, check_names=False
     )
+
+
+def test_effects_are_not_integrated_where_that_would_lose_precision():
+    data = zoo.table()
+    data["y"] = data.x + np.sin(data.g.factorize()[0]) + 1e-8 * data.z
+    fit = bg.brm("y ~ x + (1|g)", data, seed=1)
+    assert "integrated" not in fit.stancode()
+    assert fit.as_draws_df()["sigma"].mean() == pytest.approx(1e-8 * data.z.std(), rel=0.15)
