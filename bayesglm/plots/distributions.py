@@ -55,9 +55,8 @@ def dens_overlay(check: Check) -> fig.Plot:
         top = max(observed[: len(x)].max(), min(peaks.max(), 2 * np.median(peaks)))
         ax.set_ylim(0, 1.05 * top or 1)
     _response_axis(check, axes)
-    return check.finished(
-        figure, axes, check.response, "Proportion" if support.whole else "Density"
-    )
+    labels = (_binned(check, x), "Proportion") if support.whole else (check.response, "Density")
+    return check.finished(figure, axes, *labels)
 
 
 def _densities(values: np.ndarray, ends: tuple[float, float], atoms: list[float]) -> np.ndarray:
@@ -129,15 +128,21 @@ def _frequencies(check: Check, root: bool) -> fig.Plot:
         if root:
             ax.fill_between(x, lower, upper, color=fig.DARK, alpha=0.2, linewidth=0)
             ax.set_yscale("function", functions=(_signed_root, lambda y: y * np.abs(y)))
-            ax.yaxis.set_major_locator(fig.RootLocator())
+            top = max(observed.max(), upper.max(), mean.max(), 1) ** 0.5
+            roots = np.array(MaxNLocator(7, integer=True).tick_values(0, top))
+            ax.set_yticks(roots[roots <= top] ** 2)
         else:
             ax.vlines(x, lower, upper, color=fig.DARK, linewidth=1.2 if len(x) < 25 else 0.7)
         size = 5 if len(x) < 25 else 3
         ax.plot(x, mean, "o-" if root else "o", color=fig.DARK, markersize=size, label=label)
         ax.set_ylim(bottom=0)
     _response_axis(check, axes)
-    binned = f", in bins of {width:,.0f}" if width > 1 else ""
-    return check.finished(figure, axes, check.response + binned, "Count" + ", root scale" * root)
+    return check.finished(figure, axes, _binned(check, x), "Count" + ", root scale" * root)
+
+
+def _binned(check: Check, centres: np.ndarray) -> str:
+    width = np.diff(centres).max(initial=1)
+    return f"{check.response}, in bins of {width:,.0f}" if width > 1 else check.response
 
 
 def _signed_root(y: np.ndarray) -> np.ndarray:
@@ -172,7 +177,7 @@ def _cumulative(check: Check, survival: bool) -> fig.Plot:
         ax.set(xlim=ends, ylim=(-0.02, 1.02))
     _response_axis(check, axes)
     y = "Proportion above" if survival else "Cumulative proportion"
-    y += ", allowing for censoring" if check.censored.any() else ""
+    y += ",\nallowing for censoring" if check.censored.any() else ""
     return check.finished(figure, axes, check.response, y)
 
 

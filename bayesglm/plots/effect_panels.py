@@ -72,6 +72,11 @@ def positions(variable: Variable, shown: list[Any], values: Any) -> np.ndarray:
     return np.asarray(values, dtype=float)
 
 
+def is_indicator(variable: Variable) -> bool:
+    """Whether a number takes just two values, so that those between them may mean nothing."""
+    return not variable.levels and variable.column.nunique() == 2
+
+
 def draw(panels: list[Panel], y_label: str, caption: str) -> Effects:
     keyed = any(len(panel.lines) > 1 for panel in panels)
     size = (5.4, 3.7) if len(panels) == 1 else (3.4, 2.8)
@@ -92,8 +97,10 @@ def draw(panels: list[Panel], y_label: str, caption: str) -> Effects:
 def _draw_panel(ax: Axes, panel: Panel) -> None:
     count = len(panel.lines)
     x = positions(panel.x, panel.values, panel.values)
-    apart = bool(panel.x.levels) or len(x) == 1
-    width = min(0.7 / count, 0.22) if panel.x.levels else 0
+    paired = is_indicator(panel.x) and len(x) == 2
+    apart = bool(panel.x.levels) or paired or len(x) == 1
+    gap = x[1] - x[0] if paired else float(bool(panel.x.levels))
+    width = gap * min(0.7 / count, 0.22)
     shifts = width * (np.arange(count) - (count - 1) / 2)
     colours = fig.colours(count, panel.ordered)
     handles = []
@@ -103,12 +110,13 @@ def _draw_panel(ax: Axes, panel: Panel) -> None:
             ax.vlines(at, panel.lower[:, k], panel.upper[:, k], linewidth=1.8, **style)
         else:
             ax.fill_between(at, panel.lower[:, k], panel.upper[:, k], color=colour, alpha=0.2, lw=0)
-        handles += ax.plot(at, panel.centre[:, k], "o" if apart else "-", linewidth=1.8, **style)
+        style |= {"linewidth": 1.8, "markersize": 7.5, "markeredgecolor": "white"}
+        handles += ax.plot(at, panel.centre[:, k], "o" if apart else "-", **style)
     if panel.points:
         _draw_points(ax, panel.points, colours if count > 1 else ["0.35"], shifts, width)
-    if panel.x.levels:
-        fig.name_ticks(ax.xaxis, fig.all_shown(panel.values))
-        ax.set_xlim(-0.6, len(x) - 0.4)
+    if gap:
+        fig.name_ticks(ax.xaxis, fig.all_shown(panel.values), x[0], gap)
+        ax.set_xlim(x[0] - 0.6 * gap, x[-1] + 0.6 * gap)
     elif kind_of(panel.x.column) == "date":
         fig.date_ticks(ax.xaxis)
     if count > 1:
@@ -123,7 +131,7 @@ def _draw_points(
 ) -> None:
     jitter = np.random.default_rng(0).uniform(-0.4, 0.4, len(points.x))
     x = points.x + shifts[points.line] + width * jitter
-    style: dict[str, Any] = {**fig.dots(len(x)), "alpha": 0.45, "zorder": 2}
+    style: dict[str, Any] = {**fig.dots(len(x)), "alpha": 0.35, "zorder": 2}
     for k, colour in enumerate(colours):
         rows = (points.line == k) & (points.cens == OBSERVED)
         ax.scatter(x[rows], points.y[rows], color=colour, **style)

@@ -11,7 +11,7 @@ import pandas as pd
 from bayesglm.assess.grid import Grid, Variable, find, reference_grid
 from bayesglm.errors import BayesGLMError, listed, warn
 from bayesglm.plots import figure as fig
-from bayesglm.plots.effect_panels import Effects, Panel, draw
+from bayesglm.plots.effect_panels import Effects, Panel, draw, is_indicator
 from bayesglm.plots.effect_points import Rows
 from bayesglm.plots.quantity import Quantity
 from bayesglm.predict.intervals import COLUMNS, check_interval, describe
@@ -158,12 +158,13 @@ def _grids(
             for name, values in _mapping(conditions, "conditions").items()
         }
     values = {name: known[name].representative(_MOST_LINES_FOR_NUMBERS) for name in effect[1:]}
-    values = {effect[0]: known[effect[0]].span(resolution), **values}
+    first = known[effect[0]]
+    values = {first.name: first.span(2 if is_indicator(first) else resolution), **values}
     values |= given | {name: some for name, some in lines.items() if name in effect}
     # Categories take the colours, which leaves a second predictor the panels.
     varied = {name: values.pop(name) for name in effect[: 1 if has_categories else 2]}
-    if not known[effect[0]].levels:
-        varied[effect[0]] = sorted(varied[effect[0]])
+    if not first.levels:
+        varied[first.name] = sorted(varied[first.name])
     if (count := np.prod([len(some) for some in values.values()], dtype=float)) > 1e5:
         raise _too_many(int(count))
     facets = [dict(zip(values, each, strict=True)) for each in product(*values.values())]

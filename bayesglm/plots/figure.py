@@ -17,8 +17,8 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 from matplotlib.text import Text
-from matplotlib.ticker import Locator
 
 from bayesglm.formula.values import label
 from bayesglm.spec.rows import INTERVAL, LEFT, RIGHT
@@ -49,14 +49,6 @@ class Plot(Figure):
             return {}
         self.savefig(image := io.BytesIO(), format="png")
         return {"image/png": image.getvalue()}
-
-
-class RootLocator(Locator):
-    """Round counts, about evenly spaced on a square-root axis."""
-
-    def __call__(self) -> Any:
-        counts = np.linspace(0, math.sqrt(max(self.axis.get_view_interval()[1], 1)), 7) ** 2  # type: ignore[union-attr]
-        return np.unique([round(float(f"{count:.1g}")) for count in counts])
 
 
 def _is_inline() -> bool:
@@ -118,12 +110,12 @@ def label_axes(axes: Sequence[Axes], x: str | list[str], y: str) -> None:
         ax.set_ylabel(_wrapped(y) if k % columns == 0 else "")
 
 
-def name_ticks(axis: Axis, labels: Sequence[str], first: int = 0) -> None:
-    """Put a label at each whole number from `first`, slanted if they would collide."""
+def name_ticks(axis: Axis, labels: Sequence[str], first: float = 0, gap: float = 1) -> None:
+    """Put a label every `gap` from `first`, slanted if they would collide."""
     texts = [_literal(_wrapped(text, 24)) for text in labels]
     crowded = axis is axis.axes.xaxis and len(texts) * max(map(len, texts)) > 32
     slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
-    axis.set_ticks(first + np.arange(len(texts)), texts, **(slant if crowded else {}))
+    axis.set_ticks(first + gap * np.arange(len(texts)), texts, **(slant if crowded else {}))
 
 
 def date_ticks(axis: Axis) -> None:
@@ -168,8 +160,11 @@ def legend(figure: Figure, axes: Iterable[Axes]) -> None:
         frameon=False,
         fontsize="small",
     )
-    for handle in filter(None, key.legend_handles):
-        handle.set_alpha(1)
+    for handle in key.legend_handles:
+        if handle and not isinstance(handle, Patch):  # One faint line or dot is hard to see.
+            handle.set_alpha(1)
+    for line in key.get_lines():
+        line.set_linewidth(max(line.get_linewidth(), 1.2))
 
 
 def dots(count: int) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Checks of each row's response against its own prediction."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -45,9 +46,10 @@ def intervals(check: Check, x: str | None = None) -> fig.Plot:
 
     column = None if x is None else check.data.column(x)
     figure, axes = check.panels(sharex=x is not None, sharey=True)
+    places = None if column is None else _along(axes, column, check.groups.values())
     lowest, low, high, highest, mean = check.thinned().simulate().map(summary).array()
     for ax, at in zip(axes, check.groups.values(), strict=True):
-        along = mean[at].argsort().argsort() + 1 if column is None else _along(ax, column)[at]
+        along = mean[at].argsort().argsort() + 1 if places is None else places[at]
         width = float(np.clip(150 / len(at) / len(axes) ** 0.5, 0.5, 3))
         style: dict[str, Any] = {"linewidth": width, "rasterized": len(at) > 5000}
         ranges = (check.prob, lowest, highest, fig.LIGHT), (inner, low, high, fig.MID)
@@ -63,19 +65,27 @@ def intervals(check: Check, x: str | None = None) -> fig.Plot:
     return check.finished(figure, axes, x or "Rows, in order of prediction", check.response)
 
 
-def _along(ax: Axes, column: pd.Series) -> np.ndarray:
-    """Positions for a column's values. Rows with the same label stand side by side."""
-    if kind_of(column) == "number":
-        return column.to_numpy(dtype=float, na_value=np.nan)
-    if kind_of(column) == "date":
-        fig.date_ticks(ax.xaxis)
-        return fig.date_positions(column)
+def _along(axes: list[Axes], column: pd.Series, panels: Iterable[np.ndarray]) -> np.ndarray:
+    """Positions for a column's values. Rows with the same value stand side by side."""
     codes, values = pd.factorize(column, sort=True)
-    if len(values) <= fig.MAX_PANELS:
-        fig.name_ticks(ax.xaxis, fig.all_shown(values.tolist()))
-    same = pd.Series(codes).groupby(codes)
+    if kind_of(column) == "number":
+        at = values.to_numpy(dtype=float)
+        if len(at) <= 5:
+            axes[0].set_xticks(at)
+    elif kind_of(column) == "date":
+        fig.date_ticks(axes[0].xaxis)
+        at = fig.date_positions(values)
+    else:
+        at = np.arange(len(values))
+        for ax in axes if 0 < len(values) <= fig.MAX_PANELS else ():
+            fig.name_ticks(ax.xaxis, fig.all_shown(values.tolist()))
+    panel = np.zeros(len(codes))
+    for k, rows in enumerate(panels):
+        panel[rows] = k
+    same = pd.Series(codes).groupby([panel, codes])
     spread = ((same.cumcount() + 0.5) / same.transform("size") - 0.5).to_numpy()
-    return np.where(codes < 0, np.nan, codes + 0.7 * spread)
+    gap = np.diff(at).min() if len(at) > 1 else 1
+    return np.r_[at, np.nan][codes] + 0.6 * gap * spread
 
 
 def scatter_avg(check: Check) -> fig.Plot:

@@ -232,3 +232,9 @@ def test_a_predictor_may_be_called_mean():
 def test_bad_arguments_are_named(model, options, message):
     with pytest.raises(bg.BayesGLMError, match=message):
         zoo.fit(model).conditional_effects(**options)
+
+
+def test_nothing_is_drawn_between_the_two_values_of_an_indicator():
+    figure = quick("y ~ binary", zoo.table()).conditional_effects()
+    assert figure.table.binary.tolist() == [0, 1] and ticks(figure.axes[0].xaxis) == ["0", "1"]
+    assert figure.axes[0].lines[0].get_linestyle() == "None"
