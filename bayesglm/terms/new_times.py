@@ -17,8 +17,7 @@ from bayesglm.terms.series import POSITION, _steps, series_arguments, series_fac
 from bayesglm.terms.table import complete_rows, describe_missing, select
 
 # Beyond AR(1), every step on the way to a row is visited.
-MAX_STEPS_AHEAD = 100_000
-_NO_TIMES = "To predict without times, use autocor='replicate'."
+MAX_STEPS = 100_000
 
 
 def check_autocor(spec: Spec, autocor: str | None) -> None:
@@ -40,13 +39,14 @@ def with_times(
     posterior: Posterior, design: Design, given: pd.DataFrame, call: Call, autocor: str | None
 ) -> Design:
     """Add each row's series and step. Unlike fitted rows, these may repeat a time or skip some."""
+    hint = "To predict without times, use autocor='replicate'." if autocor is None else ""
     try:
         table = select(given, time_names(call), new=True)
     except DataError as error:
-        raise DataError(f"{error} {_NO_TIMES}") from None
+        raise DataError(f"{error} {hint}".rstrip()) from None
     if not complete_rows(table, table.columns).all():
         missing = describe_missing(table, table.columns)
-        raise DataError(f"the new data has missing values in {missing}. {_NO_TIMES}")
+        raise DataError(f"the new data has missing values in {missing}. {hint}".rstrip())
     if POSITION in given:
         table[POSITION] = given[POSITION].to_numpy()
     scope = Scope(with_positions(table, call), dict(posterior.spec.memory))
@@ -82,8 +82,10 @@ def check_times(posterior: Posterior, design: Design, autocor: str | None) -> No
     if structure.is_ar1:
         return
     _refuse(
-        design.index[design["step"] - fitted["step"].max() > MAX_STEPS_AHEAD],
-        f"the time is over {MAX_STEPS_AHEAD:,} steps after the data in {{}}. Check its units.",
+        design.index[
+            np.maximum(-design["step"], design["step"] - fitted["step"].max()) > MAX_STEPS
+        ],
+        f"the time is over {MAX_STEPS:,} steps from the data in {{}}. Check its units.",
     )
     if autocor == "one_step":
         known = timeline.times(fitted).union(timeline.times(design)).to_frame(index=False)

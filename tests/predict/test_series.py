@@ -90,6 +90,9 @@ def test_arma_forecasts_agree_with_a_linear_filter(by_hand):
     assert paths(fit, {"x": [0]}, autocor="replicate").var() == pytest.approx(psi @ psi, rel=0.03)
     with pytest.raises(bg.DataError, match="consecutive times"):
         fit.log_lik({"t": [33], "y": [0]})
+    for far in (-1e8, 1e8):
+        with pytest.raises(bg.DataError, match="steps from the data in row 0"):
+            fit.predict({"t": [far, 3]})
 
 
 def test_student_innovations_keep_their_tails(by_hand):
