@@ -5,8 +5,11 @@ VENV := .tools/venv
 RUN := $(VENV)/bin/python
 PYTEST := $(RUN) -m pytest -n auto --dist worksteal
 
-# CmdStan and its compiled programs.
+# CmdStan and its compiled programs. Its compiler cannot work from a path with a space, so such a
+# clone uses the user's cache folder.
+ifeq ($(words $(CURDIR)),1)
 export BAYESGLM_HOME ?= $(CURDIR)/.tools
+endif
 
 .PHONY: demo test test-all test-docs test-package lint docs notebooks benchmark cmdstan
 

@@ -20,11 +20,6 @@ def run(*command, **options):
     return done.stdout
 
 
-def files_in(folder):
-    found = (path for path in folder.rglob("*") if "__pycache__" not in path.parts)
-    return {path.relative_to(folder) for path in found if path.is_file()}
-
-
 def wheel_from_sdist(folder):
     run(sys.executable, "-m", "build", "--outdir", folder, ROOT)  # The sdist, then its wheel.
     (wheel,) = folder.glob("*.whl")
@@ -53,9 +48,10 @@ def test_an_installed_package_is_whole_and_does_the_main_job(source, python, tmp
     where = run(python, "-c", "import bayesglm; print(bayesglm.__path__[0])", **bare)
     package = Path(where.strip())
     assert package.is_relative_to(python.parents[1])
-    assert files_in(package / "templates") == files_in(ROOT / "templates")
-    assert files_in(package) >= files_in(ROOT / "bayesglm")
-    assert (package / "py.typed").exists()
+    listing = run("git", "ls-tree", "-r", "--name-only", "HEAD", "bayesglm", "templates", cwd=ROOT)
+    files = {name.removeprefix("bayesglm/") for name in listing.splitlines()}
+    assert files > {"py.typed", "templates/priors.stan.jinja", "datasets/data/counts.csv"}
+    assert {name for name in files if not (package / name).exists()} == set()
 
     output = run(python, shutil.copy(ROOT / "examples/counts.py", tmp_path), **bare)
     assert "genotypeB:exposure" in output

@@ -4,19 +4,21 @@ import hashlib
 import os
 import re
 import shutil
+import sys
 import tempfile
 import zlib
 from contextlib import nullcontext
 from pathlib import Path
 
 from filelock import FileLock
+from tqdm import tqdm
 
 from bayesglm.engines.toolchain import CmdStan, find_cmdstan, home
 
 _EXACT_OUTPUT = (Path(__file__).parent / "exact_output.hpp").read_text()
 
 
-def executable(code: str) -> Path:
+def executable(code: str, announce: bool = False) -> Path:
     """The compiled program, built now if the cache has no whole copy of it."""
     cmdstan = find_cmdstan()
     root = os.environ.get("BAYESGLM_BUILDS") or home() / "builds"
@@ -24,6 +26,8 @@ def executable(code: str) -> Path:
     built = folder / _key(code)
     if _is_whole(built):
         return built
+    if announce:
+        tqdm.write("Compiling the program, once for this shape of model", file=sys.stderr)
     folder.mkdir(parents=True, exist_ok=True)
     # A CmdStan's first build may make files that all its builds share, so that one runs alone.
     alone = nullcontext() if any(folder.glob("*.crc")) else FileLock(folder / "first.lock")

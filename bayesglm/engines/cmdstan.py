@@ -31,7 +31,7 @@ _ITERATION = re.compile(rb"Iteration: *(\d+) */.*\n")
 
 def sample(program: Program, run: Run) -> Samples:
     try:
-        built = executable(program.bare_code)
+        built = executable(program.bare_code, announce=run.report is not None)
         with tempfile.TemporaryDirectory(prefix="bayesglm-") as name:
             folder = Path(name)
             (folder / "data.json").write_text(stanio.dump_stan_json(program.data))

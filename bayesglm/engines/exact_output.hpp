@@ -1,6 +1,6 @@
 // Appended to each model's C++. With sig_figs=18, CmdStan then writes a number as the 16
 // hexadecimal digits of its bits. That is exact, and far quicker to write and to read than
-// decimals, which would take longer than the sampling. Messages keep their decimals.
+// decimals. Messages keep their decimals.
 #include <algorithm>
 #include <cstdint>
 #include <cstring>

@@ -64,6 +64,7 @@ def test_without_warmup_the_step_size_stays_as_given(engine):
 
 
 def test_progress_rises_to_the_number_of_iterations(engine, capfd):
+    sample(engine)  # A compile would be announced.
     reports = []
     sample(engine, report=reports.append)
     assert reports == sorted(reports)

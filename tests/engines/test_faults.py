@@ -1,0 +1,177 @@
+"""Interrupts, fits at the same time, awkward paths and long sessions."""
+
+import gc
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+
+from tests.engines import line
+
+pytestmark = pytest.mark.filterwarnings("ignore::bayesglm.BayesGLMWarning")  # Short runs.
+
+ROOT = Path(__file__).parents[2]
+ENDLESS = """
+import signal, sys
+from tests.engines import line
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+line.fit("stanli")
+try:
+    print("starting", flush=True)
+    line.fit(sys.argv[1], warmup=10**9, progress="bar" in sys.argv)
+except KeyboardInterrupt:
+    print("stopped", flush=True)
+    input()
+"""
+TWO_THREADS = """
+import os
+from concurrent.futures import ThreadPoolExecutor
+from bayesglm.engines import builds
+from tests.engines import line
+
+def compile_program(*arguments, real=builds.compile_program):
+    print("compiling", flush=True)
+    real(*arguments)
+
+builds.compile_program = compile_program
+before = os.getcwd(), dict(os.environ)
+with ThreadPoolExecutor(2) as pool:
+    for fit in pool.map(line.fit, ["cmdstan"] * 2):
+        print(fit.as_draws_df()["sigma"].sum())
+assert (os.getcwd(), dict(os.environ)) == before
+"""
+
+
+@contextmanager
+def python(script, *arguments):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    command = [sys.executable, "-c", script, *arguments]
+    with psutil.Popen(command, cwd=ROOT, text=True, **pipes) as process:
+        try:
+            yield process
+        finally:
+            if process.poll() is None:
+                for each in [*process.children(recursive=True), process]:
+                    each.kill()
+
+
+def wait_until(condition, seconds):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def cpu_seconds(*processes):
+    try:
+        return sum(sum(process.cpu_times()[:2]) for process in processes)
+    except psutil.NoSuchProcess:
+        return 0
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def interrupt(process, scratch):
+    """Ctrl-C to Python alone, as a notebook may send it. All work must end; Python must not."""
+    started = process.children(recursive=True)
+    process.send_signal(signal.SIGINT)
+    with ThreadPoolExecutor(1) as pool:
+        answer = pool.submit(process.stdout.readline)
+        try:
+            assert answer.result(timeout=2) == "stopped\n"
+        except TimeoutError:
+            process.kill()
+            raise
+    wait_until(lambda: all(map(has_ended, started)), 1)
+    assert not process.children()
+    busy = cpu_seconds(process)
+    time.sleep(0.3)
+    assert cpu_seconds(process) - busy < 0.05
+    assert not [*scratch.glob("bayesglm*")]
+    process.communicate("\n")
+    assert not any(scratch.iterdir())
+
+
+@pytest.mark.parametrize("progress", ["bar", "silent"])
+def test_ctrl_c_stops_every_chain_and_leaves_nothing(engine, progress, scratch):
+    line.fit(engine, draws=10)
+    with python(ENDLESS, engine, progress) as process:
+        assert process.stdout.readline() == "starting\n"
+        before = cpu_seconds(process)
+        wait_until(lambda: cpu_seconds(process, *process.children()) > before + 0.7, 60)
+        assert len(process.children()) == {"stanli": 0, "cmdstan": 2}[engine]
+        interrupt(process, scratch)
+
+
+def test_ctrl_c_stops_a_compile_and_leaves_nothing(tmp_path, monkeypatch):
+    monkeypatch.setenv("BAYESGLM_BUILDS", str(tmp_path / "builds"))
+    monkeypatch.setenv("TMPDIR", str(plain := tmp_path / "plain"))
+    plain.mkdir()
+    with python(ENDLESS, "cmdstan") as process:
+        assert process.stdout.readline() == "starting\n"
+        wait_until(lambda: cpu_seconds(*process.children(recursive=True)) > 1, 120)
+        interrupt(process, plain)
+    assert {file.suffix for file in (tmp_path / "builds").glob("*/*")} <= {".lock"}
+
+
+def test_f29_processes_and_threads_share_one_compile_under_awkward_paths(
+    scratch, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("BAYESGLM_BUILDS", str(tmp_path / "a b, $c/é"))
+    with python(TWO_THREADS) as first, python(TWO_THREADS) as second:
+        outputs = [process.communicate(timeout=600) for process in (first, second)]
+    assert (first.returncode, second.returncode) == (0, 0), outputs
+    *sums, last = sorted(word for output, _ in outputs for word in output.split())
+    assert last == "compiling"
+    assert sums == sums[:1] * 4
+    assert not any(scratch.iterdir())
+
+
+def test_fits_in_threads_equal_the_same_fits_one_by_one(engine, scratch):
+    def draws(seed):
+        return line.fit(engine, seed=seed, draws=200, progress=True).as_draws_df()
+
+    stdout = sys.stdout
+    with ThreadPoolExecutor(4) as pool:
+        together = list(pool.map(draws, range(8)))
+    assert all(table.equals(draws(seed)) for seed, table in enumerate(together))
+    assert sys.stdout is stdout
+
+
+def test_f28_draws_near_a_billion_are_not_rounded(engine):
+    intercepts = line.fit(engine, level=1e9).as_draws_df()["b_Intercept"] - 1e9
+    x, y = line.data().values()
+    (_, estimate), covariance = np.polyfit(x, y, 1, cov=True)
+    assert intercepts.nunique() > 0.7 * len(intercepts)  # NUTS repeats a few draws.
+    assert intercepts.mean() == pytest.approx(estimate, abs=0.02)
+    assert intercepts.std() == pytest.approx(np.sqrt(covariance[1, 1]), rel=0.1)
+
+
+def test_500_fits_leak_no_memory_files_or_threads(engine, scratch):
+    process = psutil.Process()
+
+    def held_after(fits):
+        for seed in range(fits):
+            line.fit(engine, seed=seed, chains=2, draws=20, warmup=20)
+        gc.collect()
+        counts = process.num_fds(), process.num_threads(), len(process.children())
+        return np.array(counts), process.memory_info().rss
+
+    counts_before, memory_before = held_after(20)
+    counts, memory = held_after(500)
+    assert (counts <= counts_before).all()
+    assert memory - memory_before < 5e6
+    assert not [*scratch.glob("bayesglm*")]
