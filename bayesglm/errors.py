@@ -53,8 +53,9 @@ def rows(labels: Any) -> str:
 
 def suggest(name: str, options: Iterable[str], noun: str = "choices") -> str:
     """A sentence with the nearest option, or with all of them if none is near."""
-    folded = {"".join(option.casefold().split()): option for option in options}
+    choices = dict.fromkeys(options)
+    folded = {"".join(option.casefold().split()): option for option in choices}
     near = difflib.get_close_matches("".join(name.casefold().split()), folded, n=1)
     if near:
         return f"Did you mean {folded[near[0]]!r}?"
-    return f"The {noun} are {listed(folded.values(), 40)}." if folded else ""
+    return f"The {noun} are {listed(choices, 50)}." if choices else ""

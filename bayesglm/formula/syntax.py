@@ -58,6 +58,8 @@ _UNARY = {"~": 2, "!": 4, "+": 10, "-": 10}
 
 
 class _RScanner(Scanner):
+    current: int
+
     def scan_token(self) -> None:
         found = _SPELLINGS.match(self.code, self.current)
         if found:

@@ -15,6 +15,7 @@ _DRESSED = re.compile(
 )
 _WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*\s?(?P<unit>°?[^\W\d_][^\s\d]{0,7}|°)")
 _DATE = re.compile(r"\d{1,4}[-/. ](\d{1,2}|[A-Za-z]{3,9})[-/. ]\d{1,4}([ T].*)?")
+_ODD_MINUS = re.compile(r"\u2212[\d.,]+|[\d.,]+-|\([\d.,]+\)")
 _OPEN_BAND = re.compile(r"([<>]=?|[≤≥])\s?[\d.]+")
 _CODE = re.compile(rf"{_CLEAN.pattern}\+?|[\d.]+-[\d.]+|(?i:control|ctrl|placebo|sham|vehicle)")
 # A few whole numbers, dates or doses, each repeated, are how people write the codes of a factor.
@@ -60,10 +61,12 @@ def not_numbers(name: str, factor: Factor, index: pd.Index, otherwise: str = "")
     if not values:
         return DataError(
             f"{name!r} holds numbers as text, such as {listed(factor.observed()[:3])}. "
-            f"Convert it with pd.to_numeric.{otherwise}"
+            f"Drop any row of units or notes, and convert it with pd.to_numeric.{otherwise}"
         )
     if all(_DATE.fullmatch(value) for value in values):
         remedy = "Convert dates with pd.to_datetime."
+    elif any(_ODD_MINUS.fullmatch(value) for value in values):
+        remedy = "Write negative numbers with a plain '-' in front, and convert with pd.to_numeric."
     elif any(_DRESSED.fullmatch(value) or _WITH_UNIT.fullmatch(value) for value in values):
         remedy = (
             "Read the file with decimal= or thousands= if it has commas in numbers, "

@@ -38,9 +38,15 @@ class Defaults:
     def mean_offset(self, dpar: str) -> float:
         return float(np.mean(self.design.columns.get("offset" + suffix(dpar), 0.0)))
 
+    def smallest_response(self) -> float:
+        """A censored value that starts at 0 counts as its upper end, if it has one."""
+        y = self.design["y"]
+        y = np.where(y > 0, y, self.design.columns.get("y2", 0.0))
+        return float(y[y > 0].min()) if y.any() else 1.0
+
     def typical_value(self, parameter: Parameter) -> float:
         if parameter.below_response:
-            return float(self.design["y"].min()) / 2
+            return self.smallest_response() / 2
         return parameter.start * (self.y_sd if parameter.in_response_units else 1)
 
     def intercept(self, parameter: Parameter) -> Density:

@@ -19,6 +19,9 @@ def find_problems(
         yield FormulaError("the model has no parameter left to estimate.")
     yield from _unusable_priors(spec)
     if not spec.prior_only:
+        for name in ("weights", "trials"):
+            if name in design and not design[name].any():
+                yield DataError(f"the {name} are 0 in every row, so there is nothing to fit.")
         yield from _no_noise(spec, design)
         for dpar, columns in aliased.items():
             yield from _aliased(spec, dpar, columns)

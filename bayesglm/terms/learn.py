@@ -26,7 +26,7 @@ from bayesglm.terms.table import (
     complete_rows,
     describe_missing,
     select,
-    warn_of_case_twins,
+    warn_of_twins,
 )
 from bayesglm.terms.unknowns import with_unknowns
 
@@ -140,7 +140,7 @@ def _training_rows(
     table = _drop_incomplete(table, required, given)
     if len(table) < len(cleaned):
         _learn_statistics(cleaned, needed, memory)
-    warn_of_case_twins(table)
+    warn_of_twins(table)
     return cleaned, table
 
 

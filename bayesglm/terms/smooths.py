@@ -31,7 +31,7 @@ def add_smooth(parts: Parts, scope: Scope, dpar: str, call: Call) -> dict[str, n
     spline = scope.remember(str(call), lambda: _learn(scope, call, args, x))
     stem = "s" + brms_name(args["x"])
     copies, free = _copies(parts, scope, args.get("by"), spline, x)
-    unpenalised = {}
+    unpenalised: dict[str, np.ndarray] = {}
     for ending, columns in copies.items():
         id = parts.next_id()
         levels = tuple((str(k + 1),) for k in range(columns.shape[1] - free))

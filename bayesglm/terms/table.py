@@ -167,14 +167,17 @@ def describe_missing(table: pd.DataFrame, needed: Iterable[str]) -> str:
     return "; ".join(f"{name!r} ({rows(where)})" for name, where in gaps.items() if len(where))
 
 
-def warn_of_case_twins(table: pd.DataFrame) -> None:
+def warn_of_twins(table: pd.DataFrame) -> None:
+    """Warn of labels that look like one label typed in two ways. `A` and `a` may both be real."""
     for name, column in table.items():
         if column.dtype.kind == "O":
             spellings = defaultdict(list)
             for text in column.dropna().unique().tolist():
-                spellings[text.casefold()].append(text)
+                plain = unicodedata.normalize("NFKC", text).casefold().rstrip(".\0")
+                spellings[" ".join(plain.split())].append(text)
             if twins := [text for same in spellings.values() if len(same) > 1 for text in same]:
                 warn(
-                    f"column {name!r} has labels that differ only in case: {listed(twins)}. They "
-                    "are separate levels. If they mean the same, merge them with .str.lower()."
+                    f"column {name!r} has labels that differ only in case, spacing or a final dot: "
+                    f"{listed(twins)}. They are separate levels. If they mean the same, merge "
+                    "them with .str.lower() or .replace()."
                 )

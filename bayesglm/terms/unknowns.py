@@ -171,7 +171,7 @@ def _autocorrelations(defaults: Defaults, stated_ar: bool) -> Iterator[Unknown]:
 def _family_parameter(defaults: Defaults, parameter: Parameter) -> Unknown:
     name, support, start = parameter.name, parameter.support, defaults.typical_value(parameter)
     if parameter.below_response:
-        limits = (support.lower, float(defaults.design["y"].min()))
+        limits = (support.lower, defaults.smallest_response())
         density = Density("uniform", limits)
     else:
         limits, density = (support.lower, support.upper), defaults.unmodelled(parameter)

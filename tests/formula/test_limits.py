@@ -7,6 +7,8 @@ import sys
 
 import pytest
 
+import bayesglm as bg
+
 MANY = [f"v{k}" for k in range(30)]
 CASES = {
     "length": ("y ~ " + "v1 + " * 30_000 + "v2", {}, "100,000 characters"),
@@ -64,3 +66,9 @@ def outcomes():
 @pytest.mark.parametrize("name", CASES)
 def test_a_model_past_a_limit_is_refused_under_a_cap(name, outcomes):
     assert CASES[name][2] in outcomes[name]
+
+
+def test_too_many_group_terms_are_refused():
+    data = {name: [1, 2] for name in ("y", *MANY)}
+    with pytest.raises(bg.FormulaError, match="more than 500 group terms"):
+        bg.default_prior(f"y ~ (1 | {'*'.join(MANY[:10])})", data)

@@ -76,6 +76,12 @@ def test_the_table_says_where_the_intercept_is_f24():
     assert table.loc["Intercept", "note"] == "at predictor means"
 
 
+def test_an_interval_from_zero_leaves_room_for_a_shift():
+    data = {"y": [0, 3, 4, 6], "kind": [2, 0, 0, 0], "end": [2, None, None, None]}
+    table = bg.default_prior("y | cens(kind, end) ~ 1", data, "shifted_lognormal")
+    assert table.loc["ndt", "prior"] == "uniform(0, 2)"
+
+
 def quartiles(model):
     slots = [slot for slot in model.spec.slots if slot.class_ not in ("cor", "simo")]
     return {slot.label: slot.density.quantile([0.25, 0.75]) for slot in slots}
@@ -118,7 +124,7 @@ _LEFT = {a.family: a.formulas[0].partition("~")[0] for a in reversed(zoo.ZOO.val
 @pytest.mark.parametrize("family", FAMILIES)
 def test_weak_priors_follow_the_scale_and_origin_of_x(family):
     data, formula = zoo.table(), _LEFT[family].removeprefix("bf(") + "~ x + z + f + (1 | g)"
-    for link in FAMILIES[family].parameters[0].links if FAMILIES[family].parameters else ():
+    for link in learned(formula, data, family).spec.family.parameters[0].links:
         before = learned(formula, data, family, link=link.name).spec.slots
         after = learned(formula, data.assign(x=1e9 + 1e5 * data.x), family, link=link.name)
         for old, new in zip(before, after.spec.slots, strict=True):

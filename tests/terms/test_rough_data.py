@@ -109,6 +109,7 @@ NUMBERS = [f"{k * 1.5:g}" for k in range(24)]
         (["<1", *np.resize(["1", "2", "3"], 23)], "'<1' in row 0"),
         (["-"] * 14 + NUMBERS[14:], "'-' in rows 0, 1"),
         (pd.Series(["?", *range(23)], dtype=object), r"'\?' in row 0"),
+        (["\u22121.5", "(2)", *NUMBERS[2:]], "plain '-' in front"),
         (NUMBERS, "pd.to_numeric"),
         ([f"{k + 1}/02/2024" for k in range(24)], "pd.to_datetime"),
     ],
@@ -146,9 +147,15 @@ def test_ids_that_look_like_numbers_are_groups_or_stated_factors():
 
 
 def test_labels_that_differ_only_in_case_are_kept_with_a_warning():
-    with pytest.warns(bg.BayesGLMWarning, match="'f' .* only in case: 'A', 'a'") as caught:
+    with pytest.warns(bg.BayesGLMWarning, match="'f' .* only in case.*: 'A', 'a'") as caught:
         assert names(learned("y ~ f", small(f=np.resize(list("Aab"), 24)))) == ["fa", "fb"]
-    assert not caught[0].filename.endswith("table.py")
+    assert caught[0].filename.endswith("learning.py")  # The caller's line, not ours.
+
+
+@pytest.mark.parametrize("twin", ["low  dose", "low dose.", "low\xa0dose", "\uff4cow dose"])
+def test_labels_that_look_alike_get_a_warning(twin):
+    with pytest.warns(bg.BayesGLMWarning, match="separate levels"):
+        learned("y ~ (1 | f)", small(f=["low dose"] * 23 + [twin]))
 
 
 @pytest.mark.parametrize("header", ["X", "x ", " x"])
@@ -208,6 +215,7 @@ def changed(**first):
         ("f ~ x", "bernoulli", changed(), "two labels"),
         ("f ~ x", "cumulative", changed(), "ordered=True"),
         ("y | weights(e) ~ x", "gaussian", changed(e=-1), "negative.*row 100"),
+        ("y | weights(0 * e) ~ x", "gaussian", changed(), "0 in every row"),
         ("y ~ e", "gaussian", changed(), "'e' is constant"),
         ("y ~ scale(e)", "gaussian", changed(), "e is constant"),
         ("e ~ x", "gaussian", changed(), "one value in 24 rows"),
