@@ -13,7 +13,7 @@ from bayesglm.inference.diagnostics import convergence
 from bayesglm.predict.intervals import table
 from bayesglm.spec import Posterior, Spec
 from bayesglm.spec.names import POPULATION, Section, sections
-from bayesglm.stan.program import _environment
+from bayesglm.stan.program import environment
 
 _ORDER = ("Smoothing", "Correlation", "Multilevel", POPULATION, "Monotonic", "Further")
 _DIAGNOSTICS = {
@@ -62,7 +62,7 @@ class Summary:
         return "\n".join([*lines, "", *(textwrap.fill(_printable(s), _WIDTH) for s in closing)])
 
     def _repr_html_(self) -> str:
-        template = _environment().overlay(autoescape=True).get_template("summary.html.jinja")
+        template = environment().overlay(autoescape=True).get_template("summary.html.jinja")
         tables = {title: list(_rows(part)) for title, part in self.tables.items()}
         return template.render(summary=self, tables=tables)
 

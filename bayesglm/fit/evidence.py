@@ -1,11 +1,12 @@
 """The marginal likelihood, and Bayes factors."""
 
+import math
 from dataclasses import replace
 
 from bayesglm.errors import BayesGLMError
 from bayesglm.fit.base import FitBase
 from bayesglm.inference import Settings
-from bayesglm.inference.evidence import MarginalLikelihood, marginal_likelihood
+from bayesglm.inference.evidence import BayesFactor, MarginalLikelihood, marginal_likelihood
 
 
 class Evidence(FitBase):
@@ -29,3 +30,22 @@ class Evidence(FitBase):
         )
         settings = replace(settings, draws=max(settings.draws, 100))
         return marginal_likelihood(self.spec, self.posterior.design, settings)
+
+
+def bayes_factor(
+    a: Evidence, b: Evidence, *, draws: int = 1000, seed: int | None = None
+) -> BayesFactor:
+    """How many times more probable the data are under `a` than under `b`.
+
+    The result has `.value`, `.log` and the log's Monte Carlo `.error`. Both fits must be to the
+    same rows. If one response is a transform of the other, such as `log(y)`, its Jacobian counts.
+    See `Fit.marginal_likelihood` for `draws` and `seed`.
+    """
+    from bayesglm.assess.compare import align
+
+    if not (isinstance(a, Evidence) and isinstance(b, Evidence)):
+        raise BayesGLMError("bayes_factor takes two fits, as in bayes_factor(large, small).")
+    ours, theirs = align({"a": a.posterior, "b": b.posterior}).values()
+    first, second = (fit.marginal_likelihood(draws=draws, seed=seed) for fit in (a, b))
+    log = first.log + ours.jacobian.sum() - second.log - theirs.jacobian.sum()
+    return BayesFactor(float(log), math.hypot(first.error, second.error))

@@ -13,7 +13,7 @@ _FEWEST_DRAWS = 8
 
 
 def convergence(values: np.ndarray, chains: int) -> dict[str, np.ndarray]:
-    """ArviZ's R-hat and bulk and tail ESS for each column of (draw, variable). NaN for a constant."""
+    """ArviZ's R-hat and bulk and tail ESS for each column of draws. NaN for a constant."""
     from arviz_stats.base import array_stats
 
     table = {name: np.full(values.shape[1], np.nan) for name in ("rhat", "ess_bulk", "ess_tail")}

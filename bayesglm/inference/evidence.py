@@ -31,6 +31,28 @@ class MarginalLikelihood:
         return f"Log marginal likelihood: {self.log:.3f} (Monte Carlo error {self.error:.3f})"
 
 
+@dataclass(frozen=True)
+class BayesFactor:
+    """`log` is the log Bayes factor, and `error` its Monte Carlo standard error."""
+
+    log: float
+    error: float
+
+    @property
+    def value(self) -> float:
+        with np.errstate(over="ignore"):
+            return float(np.exp(self.log))
+
+    def __float__(self) -> float:
+        return self.value
+
+    def __repr__(self) -> str:
+        return (
+            f"Bayes factor for the first model over the second: {self.value:.4g} "
+            f"(log {self.log:.3f}, Monte Carlo error {self.error:.3f})"
+        )
+
+
 def marginal_likelihood(spec: Spec, design: Design, settings: Settings) -> MarginalLikelihood:
     """Samples afresh, so that the result does not depend on how a fit was computed."""
     if flat := [slot.label for slot in spec.slots if not slot.density.is_proper]:
@@ -102,7 +124,7 @@ def _log_prior_mass(unknown: Unknown) -> float:
         return sum(density.log_mass() for density in densities)
     if len(set(densities)) == 1:
         return -float(special.gammaln(len(densities) + 1))
-    # The chance that independent draws come out in order, by quadrature over one threshold at a time.
+    # The chance that independent draws come out in order, one threshold at a time.
     grid = np.unique([density.quantile(np.linspace(0, 1, 4002)[1:-1]) for density in densities])
     below = np.ones(len(grid))
     for density in densities:

@@ -85,8 +85,8 @@ def _corrected(
         raise Untrusted(f"{reason}its means or sds disagree with those of the exact steps")
     return points[:count], (
         f"Laplace approximation, corrected and checked by {len(exact)} exact Markov steps. The "
-        f"parameters' means are right to about {np.hypot(error, count**-0.5):.2f} posterior sd, and the "
-        f"largest skewness corrected for was {skewness:.2f}."
+        f"parameters' means are right to about {np.hypot(error, count**-0.5):.2f} posterior sd, "
+        f"and the largest skewness corrected for was {skewness:.2f}."
     )
 
 
@@ -155,7 +155,7 @@ def _resampled(
 
 
 def _disagreement(plan: Plan, exact: np.ndarray, approximate: np.ndarray) -> float:
-    """The largest gap in a reported parameter's mean or sd, in standard errors of the exact draws."""
+    """The largest gap in a reported parameter's mean or sd, in the exact draws' errors."""
 
     def reported(points: np.ndarray) -> np.ndarray:
         found = sections(plan.spec, parameters(plan, {"q": points[:, : plan.layout.size]}))

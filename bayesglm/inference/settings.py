@@ -75,6 +75,7 @@ class Settings:
         if (numbers := self.chains * self.draws * (width + 7)) > MAX_DRAWN_NUMBERS:
             raise BayesGLMError(
                 f"{self.chains * self.draws:,} draws of {width:,} parameters would take "
-                f"{numbers * 8 / 1e9:,.0f} GB, and the limit is {MAX_DRAWN_NUMBERS * 8 / 1e9:.0f} GB. "
-                "Keep fewer draws, and use thin= if the chains must be long."
+                f"{numbers * 8 / 1e9:,.0f} GB, and the limit is "
+                f"{MAX_DRAWN_NUMBERS * 8 / 1e9:.0f} GB. Keep fewer draws, and use thin= if the "
+                "chains must be long."
             )

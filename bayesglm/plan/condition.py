@@ -184,7 +184,7 @@ class Conditioner:
         if coupled and (
             block.root is not None or levels <= _LARGEST_ROTATED or block.kind == "smooth"
         ):
-            # Independent effects stay so under rotation, which can make the likelihood diagonal too.
+            # Independent effects stay so under rotation, which can make the likelihood diagonal.
             root = np.eye(levels) if block.root is None else block.root
             dense = information.toarray()
             mixing = root @ np.linalg.eigh(root.T @ dense[:levels, :levels] @ root)[1]

@@ -1,4 +1,4 @@
-"""Speed device: for a normal response, integrate effects out and keep only sufficient statistics."""
+"""Speed device: for a normal response, integrate effects out and keep sufficient statistics."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -35,8 +35,8 @@ def integrate(plan: Plan) -> Plan:
         return plan
     if block := next((b for b in reversed(plan.blocks) if _integrable(plan, b)), None):
         note = f"The effects of {block.name} are integrated out, and drawn afterwards."
-        others = tuple(other for other in plan.blocks if other is not block)
-        plan = plan.noting(note, blocks=(*others, block), integrated=block)
+        earlier = tuple(other for other in plan.blocks if other is not block)
+        plan = plan.noting(note, blocks=(*earlier, block), integrated=block)
     if spec.autocorrelation or "se" in design or "sigma" in {**spec.predictors, **spec.fixed}:
         return plan
     weights = design.columns.get("weights", np.ones(len(design)))

@@ -45,7 +45,7 @@ def recover(plan: Plan, raw: Mapping[str, np.ndarray], rng: np.random.Generator)
             shape, given = effects[at].shape, raw.get(f"z_{block.id}")
             z = rng.standard_normal(shape) if given is None else given[at].reshape(shape)
             some = {name: values[at] for name, values in draws.items()}
-            effects[at] = _effects(plan, block, some, coefs[at], z)
+            effects[at] = _effects(plan, block, some, coefs[at], np.asarray(z))
         draws[f"r_{block.id}"] = effects
     return draws
 

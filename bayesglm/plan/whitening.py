@@ -73,7 +73,7 @@ def refine(whitening: Whitening, objective: Objective) -> Whitening:
 
 
 def _with_stretch(whitening: Whitening, objective: Objective) -> Whitening:
-    """The coefficients' covariance is near linear in the variances: doubling one shows its share."""
+    """Covariance is near linear in the variances, so doubling one shows its share."""
     centre, hypers, power = whitening.centre, whitening.hypers, whitening.power
     loose = np.flatnonzero(np.abs(power) * whitening.widths > _SETTLED)
     if not len(loose) or hypers == len(centre):
@@ -96,7 +96,7 @@ def _with_skew(whitening: Whitening, objective: Objective) -> Whitening:
     """Match the median and both tails of each loose hyperparameter's profile."""
     hypers, widths = whitening.hypers, whitening.widths
     shift, scale, skew = np.zeros(hypers), np.ones(hypers), np.zeros(hypers)
-    for k in np.flatnonzero(widths > _SETTLED):
+    for k in np.flatnonzero(widths > _SETTLED).tolist():
         low, shift[k], high = _profile_quantiles(whitening, objective, k)
         scale[k] = (high - low) / (2 * _TAIL_Z)
         bow = (high + low) / 2 - shift[k]

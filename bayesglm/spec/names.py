@@ -58,8 +58,8 @@ def sections(spec: Spec, draws: Draws) -> list[Section]:
     for name in (p.name for p in spec.family.parameters if p.name in unknowns):
         title = "Further Distributional Parameters"
         found.append(Section(title, [name], [name], draws[name][:, None]))
-    labels = iter(distinct(label for section in found for label in section.labels))
-    return [replace(s, labels=[next(labels) for _ in s.labels]) for s in found if s.labels]
+    unique = iter(distinct(label for section in found for label in section.labels))
+    return [replace(s, labels=[next(unique) for _ in s.labels]) for s in found if s.labels]
 
 
 def _numbered(name: str, count: int) -> list[str]:

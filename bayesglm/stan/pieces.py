@@ -43,7 +43,7 @@ class Piece:
         return sizes.get(self.unknown.kind, len(self.positions))
 
     def constrain(self, free: np.ndarray) -> np.ndarray:
-        """Values from unconstrained numbers of shape (draw, free_size), as the templates map them."""
+        """Values from rows of unconstrained numbers, as the templates map them."""
         match self.unknown.kind, self.bounds:
             case "ordered", _:
                 return np.hstack([free[:, :1], np.exp(free[:, 1:])]).cumsum(axis=1)

@@ -57,9 +57,9 @@ def comment(text: Any) -> str:
 
 
 @cache
-def _environment() -> jinja2.Environment:
+def environment() -> jinja2.Environment:
     package = Path(__file__).parents[1]
-    environment = jinja2.Environment(
+    made = jinja2.Environment(
         # In a wheel the templates are inside the package, and in a checkout beside it.
         loader=jinja2.FileSystemLoader([package / "templates", package.parent / "templates"]),
         undefined=jinja2.StrictUndefined,
@@ -67,15 +67,15 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.filters["comment"] = comment
-    return environment
+    made.filters["comment"] = comment
+    return made
 
 
 def assemble(header: Iterable[str], fragments: Iterable[Fragment]) -> Program:
     sections: dict[str, list[str]] = {name: [] for name in _SECTIONS}
     data: dict[str, Any] = {}
     for fragment in fragments:
-        template = _environment().get_template(fragment.template + ".stan.jinja")
+        template = environment().get_template(fragment.template + ".stan.jinja")
         for name, block in template.blocks.items():
             text = "".join(block(template.new_context(dict(fragment.context)))).strip("\n")
             if text and text not in sections[name]:

@@ -30,11 +30,11 @@ def declarations(spec: Spec, layout: Layout, from_free: bool) -> Iterator[Fragme
         if unknown.name == "pacf":
             yield Fragment("partial_autocorrelations")
     for dpar, predictor in spec.predictors.items():
-        if predictor.centred and not all(p.is_constant for p in layout.slices):
+        if predictor.centred:
             ordinal = bool(spec.family.thresholds)
-            context = {"suffix": suffix(dpar), "ordinal": ordinal, "slopes": bool(predictor.names)}
+            shape = {"suffix": suffix(dpar), "ordinal": ordinal, "slopes": bool(predictor.names)}
             means = {"means" + suffix(dpar): predictor.means} if predictor.names else {}
-            yield Fragment("raw_intercept", context, means)
+            yield Fragment("raw_intercept", shape, means)
 
 
 def _declaration(piece: Piece, layout: Layout, from_free: bool) -> Fragment:
@@ -76,7 +76,8 @@ def _declaration(piece: Piece, layout: Layout, from_free: bool) -> Fragment:
 
 def priors(spec: Spec) -> Fragment:
     """One statement for each parameter and distribution. The numbers are data."""
-    statements, data = [], {}
+    statements = []
+    data: dict[str, Any] = {}
     for unknown in spec.unknowns:
         groups: dict[tuple[str, str | None], list[int]] = {}
         for k, slot in enumerate(unknown.slots):

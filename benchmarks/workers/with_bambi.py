@@ -1,4 +1,4 @@
-"""Fit one job twice with Bambi on nutpie. Prints each fit's seconds and saves the second's draws."""
+"""Fit one job twice with Bambi. Prints each fit's seconds and saves the second's draws."""
 
 import json
 import sys

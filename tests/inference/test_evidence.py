@@ -126,3 +126,22 @@ def test_thresholds_with_different_priors_integrate_to_one():
 def test_a_flat_prior_is_refused_by_name():
     with pytest.raises(bg.PriorError, match="b_x"):
         evidence("y ~ x", default_priors="brms")
+
+
+def test_a_bayes_factor_matches_its_closed_form():
+    priors = [*SLOPES, bg.prior("constant(1.5)", "sigma")]
+    large, small = (
+        bg.brm(f"y ~ 0 + Intercept{x}", DATA, prior=priors, seed=1) for x in (" + x", "")
+    )
+    noise = 1.5**2 * np.eye(len(DATA))
+    truth = normal_evidence(noise) - stats.multivariate_normal.logpdf(DATA.y, cov=4 + noise)
+    factor = bg.bayes_factor(large, small)
+    check(factor, truth)
+    assert float(factor) == pytest.approx(np.exp(factor.log))
+
+
+def test_a_logged_response_is_the_same_model_as_a_lognormal_one():
+    logged = bg.brm("log(positive) ~ x", DATA, seed=1)
+    check(bg.bayes_factor(logged, bg.brm("positive ~ x", DATA, "lognormal", seed=2)), 0)
+    with pytest.raises(bg.DataError, match="different rows"):
+        bg.bayes_factor(logged, logged.update(data=DATA.iloc[1:]))
