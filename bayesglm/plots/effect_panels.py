@@ -22,6 +22,7 @@ class Effects(fig.Plot):
     """
 
     tables: dict[str, pd.DataFrame]
+    __iter__ = None  # With `__getitem__` alone, matplotlib would take it for a list of artists.
 
     @property
     def table(self) -> pd.DataFrame:
