@@ -10,6 +10,7 @@ from bayesglm.priors.scales import typical
 from bayesglm.spec import Design, Spec, suffix
 
 _MOST_NAMED = 10
+_FAR_IN_SDS = 10
 
 
 def find_problems(
@@ -22,6 +23,7 @@ def find_problems(
         for name in ("weights", "trials"):
             if name in design and not design[name].any():
                 yield DataError(f"the {name} are 0 in every row, so there is nothing to fit.")
+        _warn_of_far_slopes(spec, design)
         yield from _no_noise(spec, design)
         for dpar, columns in aliased.items():
             yield from _aliased(spec, dpar, columns)
@@ -43,6 +45,19 @@ def _unusable_priors(spec: Spec) -> Iterator[Exception]:
             d.is_constant or np.isfinite([d.lower, d.upper]).any() for d in densities
         ):
             yield PriorError("ordered thresholds take no bounds, bounded prior or constant.")
+
+
+def _warn_of_far_slopes(spec: Spec, design: Design) -> None:
+    """Far from 0, slopes can vary only with a correlation near -1, which priors all but forbid."""
+    for block in spec.varying:
+        for (dpar, name), x in zip(block.coefs, design[f"Z_{block.id}"].T, strict=False):
+            is_slope = name != "Intercept" and (dpar, "Intercept") in block.coefs
+            if is_slope and abs(x.mean()) > _FAR_IN_SDS * x.std() > 0:
+                warn(
+                    f"{name!r} lies far from 0 (mean {x.mean():.4g}, sd {x.std():.3g}), where the "
+                    f"intercepts of {block.name} are defined. That shrinks the spread of its "
+                    "slopes towards 0. Centre it, as in scale(x, scale = FALSE)."
+                )
 
 
 def _no_noise(spec: Spec, design: Design) -> Iterator[Exception]:

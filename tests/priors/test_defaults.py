@@ -201,11 +201,12 @@ def test_weak_slopes_barely_move_least_squares(side):
     assert np.all(np.abs(shrunk[0] - free) < 0.1 * se)
 
 
-def test_weak_group_spreads_cover_uncentred_slopes():
+def test_weak_group_spreads_cover_uncentred_slopes_and_warn():
     rng = np.random.default_rng(2)
     g, year = np.divmod(np.arange(400), 20)
     y = rng.normal(size=20)[g] * (year - 10) + rng.normal(size=400)
-    found = quartiles(learned("y ~ year + (year | g)", {"y": y, "year": 2000 + year, "g": g}))
+    with pytest.warns(bg.BayesGLMWarning, match="'year' lies far from 0.*Centre it"):
+        found = quartiles(learned("y ~ year + (year | g)", {"y": y, "year": 2000 + year, "g": g}))
     assert found["sd_g__year"][1] > 1
     assert found["sd_g__Intercept"][1] > 2010
 
