@@ -124,25 +124,35 @@ def _skew_normal(p: Values) -> Law:
     return SkewNormal("skewnorm", (p["alpha"], location, scale), p["mu"], density)
 
 
-_SKEW_NORMAL = builtin(
-    "skew_normal",
-    "{xi}, {omega}, {alpha}",
-    lccdf="skew_normal_lcdf(-{y} | -{xi}, {omega}, -{alpha})",
-    locals={
-        "bias": ("sqrt(2 / pi()) * {alpha} ./ sqrt(1 + square({alpha}))", "mean at a scale of 1"),
-        "omega": ("{sigma} ./ sqrt(1 - square({bias}))", "scale that makes sigma the sd"),
-        "xi": ("{mu} - {omega} .* {bias}", "location that makes mu the mean"),
-    },
-)
+def _skew_normal_in_stan(_: Setting) -> StanLaw:
+    nodes, log_weights = (values.round(11).tolist() for values in SkewNormal.rule())
+    rule = {"nodes": nodes, "log_weights": log_weights, "far": SkewNormal.FAR}
+    return StanLaw(
+        (Term("skew_normal_{lp}df({y} | {xi}, {omega}, {alpha})"),),
+        "log_skew_normal_below(({y} - {xi}) / {omega}, {alpha})",
+        "log_skew_normal_below(({xi} - {y}) / {omega}, -{alpha})",
+        functions={"log_skew_normal_below": rule},
+        locals={
+            "bias": (
+                "sqrt(2 / pi()) * {alpha} ./ sqrt(1 + square({alpha}))",
+                "mean at a scale of 1",
+            ),
+            "omega": ("{sigma} ./ sqrt(1 - square({bias}))", "scale that makes sigma the sd"),
+            "xi": ("{mu} - {omega} .* {bias}", "location that makes mu the mean"),
+        },
+    )
+
+
+_SKEW = "normal(0, 4)"
 skew_normal = Family(
     "skew_normal",
     REAL,
     (
         _LOCATION,
         SIGMA,
-        Parameter("alpha", REAL, (identity,), "skewness", *["normal(0, 4)"] * 3, start=0.5),
+        Parameter("alpha", REAL, (identity,), "skewness", _SKEW, _SKEW, _SKEW, start=0.5),
     ),
-    lambda _: _SKEW_NORMAL,
+    _skew_normal_in_stan,
     _skew_normal,
     takes_se=True,
 )

@@ -48,7 +48,7 @@ def _poisson(p: Values) -> Law:
 def _poisson_in_stan(setting: Setting) -> StanLaw:
     law = builtin("poisson", "{mu}", "mf")
     if setting.link is log:
-        law = replace(law, terms=(Term("poisson_log_{lp}mf({y} | {eta})"),), log_zero="(-{mu})")
+        law = replace(law, terms=(Term("poisson_log_{lp}mf({y} | {eta})"),), log_zero="-{mu}")
         if setting.weighted:
             kernel = Term("{y_real} .* {eta} - {mu}", "each")
             return replace(law, terms=(Term("-lgamma({y_real} + 1)", "constant"), kernel))
@@ -88,7 +88,7 @@ def _negative_binomial_in_stan(setting: Setting) -> StanLaw:
     )
     if setting.link is not log:
         return law
-    law = replace(law, log_zero="(-{shape} .* log1p({mu} ./ {shape}))")
+    law = replace(law, log_zero="-{shape} .* log1p({mu} ./ {shape})")
     if "shape" not in setting.shared:
         return replace(law, terms=(Term("neg_binomial_2_log_{lp}mf({y} | {eta}, {shape})"),))
     # The gamma functions are most of the cost, and need computing only once for each count.

@@ -168,7 +168,7 @@ class StanLaw:
     lccdf: str = ""
     tails_sum: bool = False
     log_zero: str = ""
-    functions: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    functions: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     locals: Mapping[str, tuple[str, str]] = field(default_factory=dict)
 
 

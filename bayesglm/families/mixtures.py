@@ -46,39 +46,39 @@ def _with_zero(support: Support) -> Support:
     return Support(words, 0, support.upper, (True, False))
 
 
+def _extra_zeros_in_stan(base: Family, chance: Parameter, setting: Setting) -> StanLaw:
+    law, p = base.stan(setting), f"{{{chance.name}}}"
+    # The cdf takes a row at a time, but fails as it should for a mean that is out of range.
+    log_zero = law.log_zero or law.lcdf.replace("{y}", "0")
+    kind: Literal["each", "single"] = "each" if law.log_zero else "single"
+    zero, rest = Term(f"log({p})", "each", _ZERO), Term(f"log1m({p})", "each", _POSITIVE)
+    if base.support.whole and chance is _HU:
+        rest = Term(f"{rest.text} - log1m_exp({log_zero})", kind, _POSITIVE)
+    elif base.support.whole:
+        zero = Term(f"log_sum_exp({zero.text}, {log_zero} + {rest.text})", kind, _ZERO)
+    factor = "{log_factor}" if rest.kind == "each" else rest.text
+    lower, upper = f"log1p(exp({factor}) * expm1({law.lcdf}))", f"({factor} + {law.lccdf})"
+    if not base.support.whole:
+        lower, upper = f"({{y}} > 0 ? {lower} : {zero.text})", f"({{y}} > 0 ? {upper} : {factor})"
+    about = "what the zeros do to the log chance of every other value"
+    return StanLaw(
+        (zero, rest, *_only(_POSITIVE, law)),
+        lower,
+        upper,
+        functions=law.functions,
+        locals={**law.locals, "log_factor": (rest.text, about)},
+    )
+
+
 def _extra_zeros(prefix: str, base: Family, chance: Parameter) -> Family:
     """`base` with more mass at 0. A hurdle first takes away the base's own zeros."""
-    p = f"{{{chance.name}}}"
     cut = base.support.whole and chance is _HU
-
-    def stan(setting: Setting) -> StanLaw:
-        law = base.stan(setting)
-        # The cdf takes a row at a time, but fails for a mean that is out of range.
-        log_zero = law.log_zero or law.lcdf.replace("{y}", "0")
-        kind: Literal["each", "single"] = "each" if law.log_zero else "single"
-        zero, rest = Term(f"log({p})", "each", _ZERO), Term(f"log1m({p})", "each", _POSITIVE)
-        if cut:
-            rest = Term(f"(log1m({p}) - log1m_exp({log_zero}))", kind, _POSITIVE)
-        elif base.support.whole:
-            zero = Term(f"log_sum_exp(log({p}), log1m({p}) + {log_zero})", kind, _ZERO)
-        lower, upper = (
-            f"log1p(exp({rest.text}) * expm1({law.lcdf}))",
-            f"({rest.text} + {law.lccdf})",
-        )
-        if not base.support.whole:
-            lower, upper = (
-                f"({{y}} > 0 ? {lower} : {zero.text})",
-                f"({{y}} > 0 ? {upper} : {rest.text})",
-            )
-        terms = zero, rest, *_only(_POSITIVE, law)
-        return replace(law, terms=terms, lcdf=lower, lccdf=upper, tails_sum=False, log_zero="")
-
     return replace(
         base,
         name=f"{prefix}_{base.name}",
         support=_with_zero(base.support),
         parameters=(*base.parameters, chance),
-        stan=stan,
+        stan=partial(_extra_zeros_in_stan, base, chance),
         law=lambda v: Inflated(Truncated(base.law(v), 0) if cut else base.law(v), v[chance.name]),
         like_mu=partial(_like_mu, base, _POSITIVE),
         summed=None,

@@ -96,7 +96,7 @@ def _binomial_in_stan(setting: Setting) -> StanLaw:
     if not (setting.link and setting.link.stan_logs):
         return law
     yes, no = (text.format("{eta}") for text in setting.link.stan_logs)
-    law = replace(law, log_zero=f"({{trials_real}} .* {no})")
+    law = replace(law, log_zero=f"{{trials_real}} .* {no}")
     ways = Term("lchoose({trials_real}, {y_real})", "constant")
     if setting.link is not logit:
         successes = Term("{y_real} .* " + yes, "each", _SOME_SUCCESS)

@@ -97,18 +97,27 @@ class Continuous(SciPyLaw):
 class SkewNormal(Continuous):
     """SciPy integrates the short tail one element at a time, and fails there on a matrix."""
 
+    # The short tail starts where z^2 (1 + alpha^2) passes this.
+    FAR = 25
+
+    @staticmethod
+    def rule() -> tuple[Array, Array]:
+        """Gauss-Laguerre nodes and log weights, for an integrand that falls like exp(-x)."""
+        nodes, weights = np.polynomial.laguerre.laggauss(8)
+        return nodes, np.log(weights) + nodes
+
     @quietly
     def _log_tail(self, method: str, y: Any) -> Array:
         sign, (alpha, location, scale) = 1 if method == "cdf" else -1, self.args
         z, alpha = np.broadcast_arrays(sign * (y - location) / scale, sign * alpha)
         value = np.array(np.log(special.ndtr(z) - 2 * special.owens_t(z, alpha)))
         rate = -z * (1 + alpha**2)
-        far = (alpha > 0) & (z < 0) & (-z * rate > 25) & np.isfinite(z)
+        far = (alpha > 0) & (z < 0) & (-z * rate > self.FAR) & np.isfinite(z)
         # There the difference is lost to rounding, and the density falls almost exponentially.
-        nodes, weights = np.polynomial.laguerre.laggauss(12)
+        nodes, log_weights = self.rule()
         x = z[far][:, None] - nodes / rate[far][:, None]
-        logs = nodes - x**2 / 2 + special.log_ndtr(alpha[far][:, None] * x)
-        value[far] = special.logsumexp(logs, 1, weights) - np.log(np.sqrt(np.pi / 2) * rate[far])
+        logs = log_weights - x**2 / 2 + special.log_ndtr(alpha[far][:, None] * x)
+        value[far] = special.logsumexp(logs, axis=1) - np.log(np.sqrt(np.pi / 2) * rate[far])
         return value
 
 

@@ -65,7 +65,8 @@ class Writer:
             return
         rows = self._row_set(chosen.name, chosen.about, mask) if chosen else None
         if term.kind == "single" or (term.kind == "density" and self.weighted):
-            text = "weights[n] * " * self.weighted + self._fill(term.text, "[n]")[0]
+            text, _ = self._fill(term.text, "[n]")
+            text = f"weights[n] * ({text})" if self.weighted else text
             self.statements.append(Statement(text, True, rows))
             return
         at = f"[{rows}]" if rows else ""

@@ -48,5 +48,5 @@ def check_agreement(spec, design, point, tuned=False):
     assert value == pytest.approx(in_numpy(spec, design, point).sum(), abs=1e-6)
     steps = 1e-4 * np.eye(len(gradient))
     differences = [(evaluate(step)[0] - evaluate(-step)[0]) / 2e-4 for step in steps]
-    # Stan approximates the derivatives of normal_lcdf and gamma_lccdf to about 5 digits.
+    # Stan approximates the derivative of normal_lcdf to about 5 digits.
     assert gradient == pytest.approx(differences, rel=2e-4, abs=2e-3)

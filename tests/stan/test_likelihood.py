@@ -27,8 +27,6 @@ from tests.stan.evaluate import check_agreement, in_numpy, in_stan, programs
 from tests.zoo import ZOO
 
 pytestmark = pytest.mark.filterwarnings("error")
-# Stan works out the skew normal's short tail as a difference, which rounding swamps beyond this.
-FURTHEST = {"skew_normal": 1e-8}
 
 
 def point_of(spec, link=None, **changes):
@@ -79,7 +77,7 @@ def test_only_constants_are_dropped_for_sampling(name):
 @pytest.mark.parametrize("name", WITH_TAILS)
 def test_density_and_both_tails_agree_far_out(name):
     law, support = law_of(name), FAMILIES[name].support
-    shares = np.array([1e-3, 1e-7, FURTHEST.get(name, 1e-25)])
+    shares = np.array([1e-3, 1e-7, 1e-25])
     inner = law.quantile(np.array([0.5, 0.7]))
     lows = np.r_[law.quantile(shares), inner[0]]
     highs = np.r_[law.upper_quantile(shares), inner[1]]
