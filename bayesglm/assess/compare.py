@@ -62,9 +62,8 @@ def _order(lead: Posterior, other: Posterior, names: tuple[Any, Any]) -> np.ndar
     ours, theirs = lead.design.index, other.design.index
     if ours.equals(theirs):
         return np.arange(len(ours))
-    if len(ours) == len(theirs) and ours.is_unique and theirs.is_unique:
-        if ((order := theirs.get_indexer(ours)) >= 0).all():
-            return order
+    if len(ours) == len(theirs) and ours.is_unique and ours.isin(theirs).all():
+        return theirs.get_indexer(ours)
     odd = list(dict.fromkeys([*ours[~ours.isin(theirs)], *theirs[~theirs.isin(ours)]]))
     detail = f"only one of them has {rows(odd)}" if odd else "their repeated index labels differ"
     raise DataError(
@@ -91,8 +90,8 @@ def _check_alike(ours: pd.DataFrame, theirs: pd.DataFrame, names: tuple[Any, Any
             why = (
                 f"their {column}() differ in {rows(ours.index[odd])}. Use the same for both"
                 if column in _SHARED
-                else f"one gives a probability and the other a density, in {rows(ours.index[odd])}. "
-                "Compare discrete families with discrete ones, and continuous with continuous"
+                else "one gives a probability and the other a density, in "
+                f"{rows(ours.index[odd])}. Compare discrete families only with discrete ones"
             )
             raise DataError(f"{names[0]!r} and {names[1]!r} cannot be compared: {why}.")
 

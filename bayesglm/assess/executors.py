@@ -5,10 +5,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from bayesglm.errors import BayesGLMError, BayesGLMWarning, listed, warn
 from bayesglm.inference import Settings
+from bayesglm.inference.main_thread import on_main_thread
 from bayesglm.inference.progress import progress_bar
 
 
@@ -27,7 +29,8 @@ def for_task(settings: Settings, executor: Executor | None) -> Settings:
 def run_all[T](
     tasks: Sequence[Callable[[], T]], executor: Executor | None, label: str, progress: bool | None
 ) -> list[T]:
-    """Each task's result, in order. A task carries its own seed, so it may run anywhere, or twice."""
+    """Each task's result, in order. A task has its own seed, so may run anywhere, or twice."""
+    tasks = [partial(on_main_thread, task) for task in tasks]
     futures = [] if executor is None else [executor.submit(task) for task in tasks]
     results = []
     try:

@@ -72,13 +72,13 @@ def _labels(argument: str, given: Any, posterior: Posterior, source: pd.DataFram
 def check_training(spec: Spec, design: Design, training: np.ndarray) -> None:
     """Refuse a refit whose posterior would be improper, or whose series would have holes."""
     held = rows(design.index[~training])
-    if (structure := spec.autocorrelation) and not structure.is_ar1:
-        if np.isin(design["series"][~training], design["series"][training]).any():
-            raise BayesGLMError(
-                "autocorrelation other than AR(1) cannot have gaps, so only whole series can be "
-                "held out. Use kfold(group=...) with the column that tells the series apart, or "
-                "loo() without refits."
-            )
+    whole_only = spec.autocorrelation and not spec.autocorrelation.is_ar1
+    if whole_only and np.isin(design["series"][~training], design["series"][training]).any():
+        raise BayesGLMError(
+            "autocorrelation other than AR(1) cannot have gaps, so only whole series can be held "
+            "out. Use kfold(group=...) with the column that tells the series apart, or loo() "
+            "without refits."
+        )
     if flat := _uninformed(spec, design, training):
         raise DataError(
             f"without {held}, no data is left for {listed(flat)}, whose prior is flat. Give it a "

@@ -52,8 +52,12 @@ def _rule(half: int, reach: float) -> tuple[np.ndarray, np.ndarray]:
     t, step = np.linspace(-1, 1, 2 * half + 1, retstep=True)
     end = np.arcsinh(reach / bend)
     x, weights = bend * np.sinh(end * t), step * bend * end * np.cosh(end * t)
-    signs, ends = (-1.0) ** np.arange(len(t)), np.abs(t) == 1
-    return x[:, None], weights * np.array([x**0, signs, ends, x, x**2]) / np.sqrt(2 * np.pi)
+    # Alternating signs give the change from dropping every other node. That can vanish by luck, so
+    # a slightly longer wave is tried too, at both of its phases.
+    turns = np.pi * np.arange(len(t))
+    waves = np.cos(turns), np.cos(0.9 * turns), np.sin(0.9 * turns)
+    sums = np.array([x**0, np.abs(t) == 1, x, x**2, *waves])
+    return x[:, None], weights * sums / np.sqrt(2 * np.pi)
 
 
 def _attempt(
@@ -74,11 +78,11 @@ def _attempt(
         seen = np.isfinite(peak)
         terms -= peak
         sums = weights @ np.exp(terms, out=terms)
-        change, ends, mean, square = np.where(seen, sums[1:] / sums[0], 0.0)
+        ends, mean, square, *waves = np.where(seen, sums[1:] / sums[0], 0.0)
         found.log[at] = np.where(seen, peak + np.log(sums[0] * scale), -np.inf)
     # A peak between two nodes looks narrower than it is, and one beyond the last may be far off.
     spacing = (x[half + 1, 0] - x[half, 0]) * (1 + np.abs(mean) / 6)
     spread = np.sqrt(np.maximum(square - mean**2, (spacing / 4) ** 2))
     found.centre[at] += mean * scale
     found.scale[at] = scale * np.where(seen & (ends < 0.5), spread, 3.0)
-    return seen & (np.abs(change) < _CHANGE) & (ends < _END_SHARE)
+    return seen & (np.abs(waves).max(axis=0) < _CHANGE) & (ends < _END_SHARE)

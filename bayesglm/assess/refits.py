@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -77,8 +76,7 @@ def _refit_all(
         own = replace(for_task(settings, executor), seed=int(seed))
         task = Refit(model, own, held, full.integrate, full.past_only, predict)
         check_training(model.spec, model.design, task.training)
-        # Dask would take a bare dataclass apart, in search of its own objects.
-        tasks.append(partial(Refit.__call__, task))
+        tasks.append(task)
     scores = run_all(tasks, executor, "Refitting", settings.progress)
     warn_of_problems(dict(zip(sets, (s.problems for s in scores), strict=True)), "refits")
     return scores
@@ -123,7 +121,7 @@ def kfold(
 
 
 def as_scored(left_out: LeftOut, held: np.ndarray) -> np.ndarray:
-    """Training rows as they were fitted, and held-out rows from the distribution that scores them."""
+    """Training rows as they were fitted, and held-out rows as they are scored."""
     posterior = left_out.posterior
     means = _means(Scenario(posterior, posterior.design).as_fitted().epred())
     with np.errstate(all="ignore"):

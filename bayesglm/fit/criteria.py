@@ -105,7 +105,7 @@ class Criteria(FitBase):
         Returns
         -------
         ELPDData
-            As for `loo`, with each row's `folds` and held-out `predictions`, and each fold's `rmse`.
+            As for `loo`, with the `folds`, the held-out `predictions` and each fold's `rmse`.
         """
         from bayesglm.assess.refits import as_scored, kfold, without_terms
 
