@@ -60,7 +60,7 @@ class Variable:
         """Every level or value if there are few, and else the mean and one sd either side."""
         if self.levels or self.column.nunique() <= most:
             return list(self.levels) or sorted(self.column.unique().tolist())
-        mean, sd = self.column.mean(), self.column.std()
+        mean, sd = _mean(self.column), self.column.std()
         # Beyond the observed range, a transform such as log(x) may be undefined.
         low, high = max(mean - sd, self.column.min()), min(mean + sd, self.column.max())
         return self._possible([low, mean, high])
@@ -139,9 +139,15 @@ def variables(posterior: Posterior) -> dict[str, Variable]:
                 elif name in trials:
                     typical = trials[name] if role == "trials" else round(column.mean())
                 else:
-                    typical = column.median() if role == "addition" else column.mean()
+                    typical = column.median() if role == "addition" else _mean(column)
                 found[name] = Variable(name, role, column, levels, typical, name in trials)
     return found
+
+
+def _mean(column: pd.Series) -> Any:
+    """A centred column's mean is rounding error, which a label would show as 3e-17."""
+    mean = column.mean()
+    return 0.0 if isinstance(mean, float) and abs(mean) < 1e-12 * column.abs().max() else mean
 
 
 def _discrete(nodes: Iterable[Expr]) -> set[str]:

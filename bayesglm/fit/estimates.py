@@ -176,7 +176,7 @@ class Estimates(FitBase):
             "parameters": len(found),
             "chains": self.posterior.chains,
             "draws": self.posterior.size,
-            "divergences": statistics["diverging"].sum() if statistics else np.nan,
+            "divergences": int(statistics["diverging"].sum()) if statistics else np.nan,
             "max_rhat": checks["rhat"].max(),
             "min_ess_bulk": checks["ess_bulk"].min(),
             "min_ess_tail": checks["ess_tail"].min(),

@@ -162,3 +162,13 @@ def test_the_grid_keeps_declared_orders_flags_and_dates():
 def test_bad_arguments_are_named(call, message):
     with pytest.raises(bg.BayesGLMError, match=message):
         call(zoo.fit("poisson_collapsed"))
+
+
+@pytest.mark.parametrize("unit", [1e-20, 1.0, 1e20])
+def test_a_centred_column_is_held_at_zero_in_any_units(unit):
+    data = bg.datasets.load("multiple_regression")
+    data[["x1", "cx2"]] *= unit
+    fit = bg.brm("y ~ x1 + cx2", data, seed=1, cores=1)
+    known = variables(fit.posterior)
+    assert known["cx2"].typical == known["cx2"].representative()[1] == 0
+    assert known["x1"].typical == data["x1"].mean()

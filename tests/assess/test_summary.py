@@ -102,6 +102,7 @@ def test_divergences_notes_and_problems_are_shown():
 def test_glance_adds_the_criteria_asked_for():
     fit = zoo.fit("gaussian")
     [row] = fit.glance("loo", "waic", "dic", "marginal_likelihood").to_dict("records")
+    assert isinstance(row["divergences"], int)
     assert (row["elpd_loo"], row["dic"]) == (fit.loo().elpd, fit.dic().dic)
     assert row["waic"] == -2 * fit.waic().elpd and row["parameters"] == 5
     assert row["log_marginal_likelihood"] == pytest.approx(fit.marginal_likelihood().log, abs=0.1)
