@@ -12,6 +12,7 @@ from bayesglm.families.family import (
     SIGMA,
     Family,
     Parameter,
+    StanLaw,
     Term,
     Values,
     builtin,
@@ -69,15 +70,17 @@ def _gamma_law(mean: Array, shape: Array) -> Law:
     return Continuous("gamma", (shape, 0, scale), mean, density, lambda y: y * scale)
 
 
-# gamma_lccdf has a poor gradient, so it is kept for where 1 minus the cdf would be imprecise.
-_GAMMA_ABOVE = """({shape} * ({y} / {mu} - 1) < 4.5 * sqrt({shape}) + 9
-      ? log1m_exp(gamma_lcdf({y} | {shape}, {shape} / {mu}))
-      : gamma_lccdf({y} | {shape}, {shape} / {mu}))"""
+_GAMMA = StanLaw(
+    (Term("gamma_{lp}df({y} | {shape}, {shape} ./ {mu})"),),
+    "log_incomplete_gamma({y} * {shape} / {mu}, {shape}, 0)",
+    "log_incomplete_gamma({y} * {shape} / {mu}, {shape}, 1)",
+    functions={"log_incomplete_gamma": {}},
+)
 gamma = Family(
     "gamma",
     POSITIVE,
     (_MEAN, concentration("shape", "shape", "lognormal(1, 3)", start=2, power=-1)),
-    lambda _: builtin("gamma", "{shape}, {shape} ./ {mu}", lccdf=_GAMMA_ABOVE, tails_sum=False),
+    lambda _: _GAMMA,
     lambda p: _gamma_law(p["mu"], p["shape"]),
 )
 

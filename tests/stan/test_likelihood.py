@@ -180,7 +180,7 @@ def test_a_range_may_have_an_end_where_the_tail_underflows(name, mean):
 def test_tails_keep_their_gradient_at_extreme_shapes(name, changes):
     y = law_of(name, **changes).quantile(np.tile([0.01, 0.3, 0.6, 0.99], 2))
     table = pd.DataFrame({"y": y, "c": np.repeat(["left", "right"], 4)})
-    spec, design = learned(name, None, table, "1", ["cens(c)"])
+    spec, design = learned(name, None, table, "1", ["cens(c)", "trunc(ub = 100000)"])
     check_agreement(spec, design, point_of(spec, **changes))
 
 
