@@ -14,7 +14,7 @@ endif
 .PHONY: demo test test-all test-docs test-package lint docs notebooks benchmark cmdstan
 
 demo: $(VENV)/has-bayesglm
-	$(RUN) examples/counts.py
+	$(RUN) notebooks/demo.py
 
 # One thread for each process, since there is a process for each core.
 test test-all test-docs: export OPENBLAS_NUM_THREADS = 1
@@ -53,7 +53,7 @@ cmdstan: $(VENV)/group-cmdstan
 	$(RUN) -c "import os, bayesglm; os.environ.get('CMDSTAN') or bayesglm.install_cmdstan()"
 
 $(VENV)/has-pip:
-	$(PYTHON) tools/make_venv.py $(VENV)
+	$(PYTHON) .ci/make_venv.py $(VENV)
 	$(RUN) -m pip install -q "pip>=25.1"
 	touch $@
 

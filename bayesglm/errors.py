@@ -1,5 +1,6 @@
 """Errors and warnings, and the phrases that their messages share."""
 
+import contextlib
 import difflib
 import warnings
 from collections.abc import Iterable, Sized
@@ -7,7 +8,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-_PACKAGE = str(Path(__file__).parent)
+# A prefix equal to a whole file name does not match it.
+_NOT_THE_USERS = (str(Path(__file__).parent), contextlib.__file__.removesuffix(".py"))
 
 
 class BayesGLMError(Exception):
@@ -36,7 +38,7 @@ class BayesGLMWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Warn, pointing at the user's line."""
-    warnings.warn(message, BayesGLMWarning, skip_file_prefixes=(_PACKAGE,))
+    warnings.warn(message, BayesGLMWarning, skip_file_prefixes=_NOT_THE_USERS)
 
 
 def listed(items: Iterable[Any], most: int = 6) -> str:

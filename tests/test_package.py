@@ -53,7 +53,7 @@ def test_an_installed_package_is_whole_and_does_the_main_job(source, python, tmp
     assert files > {"py.typed", "templates/priors.stan.jinja", "datasets/data/counts.csv"}
     assert {name for name in files if not (package / name).exists()} == set()
 
-    output = run(python, shutil.copy(ROOT / "examples/counts.py", tmp_path), **bare)
+    output = run(python, shutil.copy(ROOT / "notebooks/demo.py", tmp_path), **bare)
     assert "genotypeB:exposure" in output
     assert "parameters {" in output
     assert output.rindex("\nmixed") < output.rindex("\nplain")

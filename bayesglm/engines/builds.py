@@ -15,14 +15,12 @@ from tqdm import tqdm
 
 from bayesglm.engines.toolchain import CmdStan, find_cmdstan, home
 
-_EXACT_OUTPUT = (Path(__file__).parent / "exact_output.hpp").read_text()
-
 
 def executable(code: str, announce: bool = False) -> Path:
     """The compiled program, built now if the cache has no whole copy of it."""
     cmdstan = find_cmdstan()
     root = os.environ.get("BAYESGLM_BUILDS") or home() / "builds"
-    folder = Path(root).expanduser().absolute() / _key(cmdstan.identity + _EXACT_OUTPUT)
+    folder = Path(root).expanduser().absolute() / _key(cmdstan.identity)
     built = folder / _key(code)
     if _is_whole(built):
         return built
@@ -43,10 +41,7 @@ def compile_program(cmdstan: CmdStan, code: str, built: Path) -> None:
     inside = not make_can_name(tempfile.gettempdir())
     with tempfile.TemporaryDirectory(prefix="bayesglm-", dir=cmdstan.path if inside else None) as d:
         scratch = Path(d)
-        source, header = scratch / "program.stan", scratch / "model.hpp"
-        source.write_text(code, encoding="utf-8")
-        cmdstan.run(cmdstan.path / "bin/stanc", f"--o={header}", source, scratch=scratch)
-        header.write_bytes(header.read_bytes() + _EXACT_OUTPUT.encode())
+        (scratch / "model.stan").write_text(code, encoding="utf-8")
         cmdstan.run("make", "-s", f"{scratch.name if inside else scratch}/model", scratch=scratch)
         built.unlink(missing_ok=True)
         shutil.move(scratch / "model", built)

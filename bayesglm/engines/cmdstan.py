@@ -25,7 +25,7 @@ from bayesglm.errors import EngineError
 from bayesglm.stan.program import Program
 
 _REPORTS_PER_CHAIN = 100
-_DIGITS = 17  # For each number: 16 from exact_output.hpp, and a comma.
+_DIGITS = 17  # Enough for every bit of a double.
 _ITERATION = re.compile(rb"Iteration: *(\d+) */.*\n")
 
 
@@ -63,7 +63,7 @@ def _arguments(run: Run, chain: int) -> list[str]:
     )
     refresh = max(run.iterations // _REPORTS_PER_CHAIN, 1)
     shared = f"id={chain} random seed={run.seed} data file=data.json init=init{chain}.json"
-    output = f"output file=draws{chain}.csv sig_figs=18 refresh={refresh}"
+    output = f"output file=draws{chain}.csv sig_figs={_DIGITS} refresh={refresh}"
     return sampler.compose(chain, [*shared.split(), *output.split()])
 
 
@@ -137,14 +137,14 @@ def _read(file: Path, program: Program, run: Run) -> dict[str, np.ndarray]:
         variables = stanio.parse_header(next(lines, ""))
         wanted = {n: v for n, v in variables.items() if n in STATISTICS or n in program.parameters}
         width = max((variable.end_idx for variable in wanted.values()), default=0)
-        rows = [bytes.fromhex(line[: width * _DIGITS].replace(",", " ")) for line in lines]
+        rows = list(lines)
     file.unlink()
     if len(rows) != run.draws:
         raise EngineError(
             f"CmdStan wrote {len(rows)} of a chain's {run.draws} draws. Check that the disk "
             f"that holds {file.parents[1]} is not full, or set TMPDIR to another folder."
         )
-    table = np.frombuffer(b"".join(rows), ">f8").astype(float).reshape(run.draws, width)
+    table = np.loadtxt(rows, delimiter=",", usecols=range(width), ndmin=2)
     # A parameter with no elements has no column.
     empty = {
         name: np.empty((run.draws, *np.shape(run.inits[0][name])))
