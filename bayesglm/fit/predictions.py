@@ -56,6 +56,7 @@ class Predictions(FitBase):
             - `"conditional"`: the fitted value of a latent process, in place of `"one_step"`.
 
             By default, rows after the end of their series are forecasts and the rest replicates.
+            A latent process, like a group effect, has its fitted value by default.
         ndraws
             Use this many draws, evenly spaced over all chains, and return them as one chain.
         seed

@@ -14,6 +14,7 @@ from bayesglm.plots.effect_points import Rows
 from bayesglm.plots.replicates import response_name
 from bayesglm.plots.rowwise import expected
 from bayesglm.predict.scenario import Scenario, thinned
+from bayesglm.predict.timeline import latent_block
 from bayesglm.spec import Posterior
 from bayesglm.terms.design import names_in, sides_of
 from bayesglm.terms.new_rows import scenario_for
@@ -100,11 +101,13 @@ class Quantity:
 
     @property
     def about_groups(self) -> str:
-        scenario = self._scenario(None)
-        if not scenario.left_out:
-            return ""
-        which = "Other group" if kept_terms(self.re_formula) else "Group"
-        return f"{which} effects are {'averaged over' if self.marginal else 'set to zero'}."
+        scenario, words = self._scenario(None), []
+        if scenario.left_out:
+            which = "Other group" if kept_terms(self.re_formula) else "Group"
+            words += [f"{which} effects are {'averaged over' if self.marginal else 'set to zero'}."]
+        if scenario.zero_latent and latent_block(self.posterior.spec):
+            words += ["The latent process is set to zero."]
+        return " ".join(words)
 
     def variables(self) -> dict[str, Variable]:
         """The model's columns. New responses are out of the usual number of trials, not one."""
@@ -150,7 +153,8 @@ class Quantity:
         if not residuals:
             return Rows(self.posterior, None)
         posterior = thinned(self.posterior, min(self.posterior.size, 1000))
-        return Rows(self.posterior, expected(scenario_for(posterior, autocor="replicate")))
+        scenario = replace(scenario_for(posterior, autocor="replicate"), zero_latent=True)
+        return Rows(self.posterior, expected(scenario))
 
     def draws(self, table: pd.DataFrame) -> np.ndarray:
         """Of shape (draw, row) or (draw, row, category). Successes are a share of the trials."""
@@ -166,7 +170,7 @@ class Quantity:
             return values / scenario.design["trials"]
 
     def _scenario(self, table: pd.DataFrame | None) -> Scenario:
-        return scenario_for(
+        scenario = scenario_for(
             self.posterior,
             table,
             re_formula=self.re_formula,
@@ -175,6 +179,7 @@ class Quantity:
             ndraws=self.ndraws,
             seed=self.seed,
         )
+        return replace(scenario, zero_latent=not (self.marginal or self._simulates))
 
 
 def _simulated(scenario: Scenario) -> np.ndarray:

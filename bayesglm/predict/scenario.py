@@ -70,6 +70,8 @@ class Scenario:
         observed response but for rows after their series' end, and `log_lik` is `as_fitted`.
     relatives
         By id, a block with a known covariance, extended to every level of its matrix.
+    zero_latent
+        Whether to set a latent process to zero, whatever `autocor` says.
     """
 
     posterior: Posterior
@@ -79,6 +81,7 @@ class Scenario:
     autocor: str | None = None
     seed: int | None = None
     relatives: Mapping[int, Varying] = field(default_factory=dict)
+    zero_latent: bool = False
 
     def linpred(self, dpar: str | None = None) -> Stream:
         """A linear predictor. A categorical model has one for each category but the first."""
@@ -139,13 +142,15 @@ class Scenario:
     def _chunks(self, rng: np.random.Generator | None) -> Iterator[Chunk]:
         """With `rng`, a series is drawn as a path, and so are the terms to average over."""
         posterior, design = self.posterior, self.design
-        if not timeline.has_series(posterior.spec):
+        latent = timeline.latent_block(posterior.spec)
+        if not timeline.has_series(posterior.spec) or (latent and self.zero_latent):
             return self._plain(np.arange(len(design)))
         informed = timeline.informed_rows(posterior.design, design, self.autocor)
-        latent = timeline.latent_block(posterior.spec)
         inclusive = self.autocor == "conditional"
         if inclusive and latent and f"level_{latent.id}" in design:
-            return self._plain(np.arange(len(design)), with_latent=True)
+            # In the order of the same rows as new data, so that a seed gives the same responses.
+            order = timeline.time_order(design) if rng else np.arange(len(design))
+            return self._plain(order, with_latent=True)
         if not (rng or informed.any()):
             return map(timeline.settler(posterior), self._plain(np.arange(len(design))))
         chunks = self._plain(timeline.time_order(design))

@@ -12,13 +12,13 @@ from bayesglm.errors import BayesGLMError, DataError, listed, rows
 from bayesglm.formula.model import GroupTerm
 from bayesglm.formula.values import label
 from bayesglm.predict.scenario import Scenario, thinned
-from bayesglm.predict.timeline import likelihood_mode
+from bayesglm.predict.timeline import latent_block, likelihood_mode
 from bayesglm.spec import Design, Posterior, Varying
 from bayesglm.terms.design import design_for, expressions, names_in, series_call, sides_of
 from bayesglm.terms.groups import covariance_root, group_blocks
 from bayesglm.terms.new_times import check_autocor, check_times, time_names, with_times
 from bayesglm.terms.re_formula import kept_terms, left_out
-from bayesglm.terms.series import series_factors
+from bayesglm.terms.series import series_arguments, series_factors
 from bayesglm.terms.table import as_table
 
 type Kept = tuple[GroupTerm, ...] | None
@@ -60,6 +60,10 @@ def scenario_for(
         autocor = likelihood_mode(spec)
     elif call and autocor is None and _drops_a_series(posterior, masks):
         autocor = "replicate"
+    elif call and autocor is None and latent_block(spec):
+        # A latent process is kept, as group effects are. Its long-run variance has no bound as ar
+        # nears 1, so a mean over fresh ones would be set by the single most extreme draw.
+        autocor = "conditional" if newdata is None or "time" in series_arguments(call) else None
     if autocor == "one_step" and marginal and masks:
         raise BayesGLMError(
             "a row given the earlier responses of its series cannot be averaged over group terms. "

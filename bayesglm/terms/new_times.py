@@ -39,7 +39,8 @@ def with_times(
     posterior: Posterior, design: Design, given: pd.DataFrame, call: Call, autocor: str | None
 ) -> Design:
     """Add each row's series and step. Unlike fitted rows, these may repeat a time or skip some."""
-    hint = "To predict without times, use autocor='replicate'." if autocor is None else ""
+    by_default = autocor in (None, "conditional")
+    hint = "To predict without times, use autocor='replicate'." if by_default else ""
     try:
         table = select(given, time_names(call), new=True)
     except DataError as error:

@@ -238,3 +238,13 @@ def test_nothing_is_drawn_between_the_two_values_of_an_indicator():
     figure = quick("y ~ binary", zoo.table()).conditional_effects()
     assert figure.table.binary.tolist() == [0, 1] and ticks(figure.axes[0].xaxis) == ["0", "1"]
     assert figure.axes[0].lines[0].get_linestyle() == "None"
+
+
+def test_a_latent_process_is_set_to_zero_unless_marginal():
+    fit = quick("count ~ x + ar(t, g)", zoo.table(), "poisson")
+    draws, at = draws_of(fit), {"x": [-1, 1]}
+    typical = np.exp(draws["b_Intercept"] + draws["b_x"] * at["x"])
+    averaged = typical * np.exp(draws["sderr"] ** 2 / (1 - draws["ar[1]"] ** 2) / 2)
+    for marginal, values in ((False, typical), (True, averaged)):
+        table = fit.conditional_effects("x", at, marginal=marginal).table
+        np.testing.assert_allclose(table["mean"], values.mean(axis=0))

@@ -112,7 +112,7 @@ def test_a_latent_process_is_averaged_forecast_or_taken_as_fitted(by_hand):
         "k ~ ar(t)", SERIES, "poisson", size=MANY, ar=[0.8], sd_1=0.3, r_1=latent[:, None]
     )
     settled = 0.09 / 0.36
-    assert means(fit) == pytest.approx(np.exp(settled / 2))
+    assert means(fit, autocor="replicate") == pytest.approx(np.exp(settled / 2))
     for new in (None, SERIES):
         assert means(fit, new, autocor="conditional") == pytest.approx(np.exp(latent))
     ahead = np.exp(0.512 + 0.09 * 1.4318**2 / 2)
@@ -120,7 +120,16 @@ def test_a_latent_process_is_averaged_forecast_or_taken_as_fitted(by_hand):
     assert paths(fit, {"t": [10]}).mean() == pytest.approx(ahead, rel=0.015)
     assert means(fit, {"t": [4]}, autocor="forecast") == pytest.approx([np.exp(1.6 + 0.045)])
     covariance = np.exp(settled) * np.expm1(0.512 * settled)
-    assert np.cov(paths(fit).T)[2, 3] == pytest.approx(covariance, abs=0.03)
+    assert np.cov(paths(fit, autocor="replicate").T)[2, 3] == pytest.approx(covariance, abs=0.03)
+
+
+def test_a_latent_process_near_a_random_walk_is_fitted_at_its_own_values(by_hand):
+    latent = np.array([0.1, -1, 2, 0.3, 1])
+    fit = by_hand("k ~ ar(t)", SERIES, "poisson", ar=[0.9995], sd_1=0.3, r_1=latent[:, None])
+    # The mean over fresh processes is exp(45).
+    for new in (None, SERIES[["t"]]):
+        assert means(fit, new) == pytest.approx(np.exp(latent))
+    assert fit.residuals()["mean"].to_numpy() == pytest.approx(SERIES["k"] - means(fit))
 
 
 @pytest.mark.parametrize(
