@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import special
 
+from bayesglm.assess.left_out import check_fitted
 from bayesglm.errors import BayesGLMError, DataError
 from bayesglm.families import get_family
 from bayesglm.formula.nodes import Call, Name
@@ -36,6 +37,7 @@ def acf(
     The residuals about a group's fitted mean are negatively correlated by construction. Those of
     a single draw are not, so the usual band applies to short series too.
     """
+    check_fitted(posterior.spec)
     check_interval(prob)
     if not isinstance(lags, int | np.integer) or not 0 < lags <= 1000:
         raise BayesGLMError(f"lags must be a whole number from 1 to 1,000, not {lags!r}.")

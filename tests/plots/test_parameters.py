@@ -134,6 +134,12 @@ def test_an_ar_term_takes_the_autocorrelation_out(series):
     np.testing.assert_allclose(line(after, "Residuals")[1], 0, atol=0.07)
 
 
+def test_a_prior_only_fit_has_no_residual_autocorrelation():
+    fit = quick("count ~ ar(t, g)", zoo.table(), "poisson", sample_prior="only")
+    with pytest.raises(bg.BayesGLMError, match="ignored the data"):
+        fit.plot("acf")
+
+
 def test_group_effects_leave_no_false_autocorrelation_in_short_series():
     rng = np.random.default_rng(3)
     g = np.arange(900) // 3
