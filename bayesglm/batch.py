@@ -8,6 +8,8 @@ from inspect import signature
 from itertools import product
 from typing import Any
 
+import pandas as pd
+
 from bayesglm.api import brm
 from bayesglm.assess.executors import check_executor, for_task, labelled, run_all, warn_of_problems
 from bayesglm.errors import BayesGLMError, suggest
@@ -15,7 +17,7 @@ from bayesglm.fit import Fit
 from bayesglm.formula.model import Formula
 from bayesglm.inference import Settings, infer
 from bayesglm.spec import Posterior
-from bayesglm.terms.learn import Model, learn
+from bayesglm.terms.learn import Learned, Model, learn
 from bayesglm.terms.table import as_table
 
 _ARGUMENTS = {
@@ -64,14 +66,9 @@ def brm_multiple(
     for (model_name, own), (data_name, table) in product(models.items(), tables.items()):
         parts = model_name + data_name
         name = parts if len(parts) > 1 else next(iter(parts), 0)
-        with labelled(name):
-            own = own if isinstance(own, Mapping) else {"formula": own}
-            model, settings = _read({"family": family, **shared, **own})
-            source = as_table(table).copy(deep=False)
-            learned = learn(model, source)
-            learned.raise_problems()
-            settings.check_memory(learned.spec)
-        jobs[name] = model, settings, source, learned
+        arguments = {"family": family, **shared}
+        arguments |= own if isinstance(own, Mapping) else {"formula": own}
+        jobs[name] = labelled(name, partial(_prepare, arguments, table))
     tasks = [
         partial(infer, learned.spec, learned.design, for_task(settings.seeded(), executor))
         for _, settings, _, learned in jobs.values()
@@ -101,6 +98,15 @@ def _named(given: Any, several: bool) -> dict[tuple[Any, ...], Any]:
         )
     items = given.items() if isinstance(given, Mapping) else enumerate(given)
     return {(name,): item for name, item in items}
+
+
+def _prepare(arguments: dict[str, Any], data: Any) -> tuple[Model, Settings, pd.DataFrame, Learned]:
+    model, settings = _read(arguments)
+    source = as_table(data).copy(deep=False)
+    learned = learn(model, source)
+    learned.raise_problems()
+    settings.check_memory(learned.spec)
+    return model, settings, source, learned
 
 
 def _read(given: dict[str, Any]) -> tuple[Model, Settings]:

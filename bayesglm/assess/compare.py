@@ -130,8 +130,8 @@ def ranking(
         k: replace(result, **total(own), elpd_i=result.elpd_i.copy(data=own - best))
         for k, (result, own) in enumerate(zip(results.values(), pointwise, strict=True))
     }
-    with labelled("compare"), np.errstate(all="ignore"):
-        table = compare(shifted, method, round_to="none")
+    with np.errstate(all="ignore"):
+        table = labelled("compare", lambda: compare(shifted, method, round_to="none"))
     table.index = pd.Index([names[k] for k in table.index], name="model", tupleize_cols=False)
     table["jacobian"] = [alignments[name].jacobian.sum() for name in table.index]
     columns = ["elpd", "se", "p", "elpd_diff", "dse", "p_worse", "weight"]

@@ -71,7 +71,7 @@ def by_row(values: np.ndarray, posterior: Posterior, name: str) -> xr.DataArray:
     return as_array(scenario, values[None], name).isel(chain=0, draw=0, drop=True)
 
 
-def total(elpd: np.ndarray) -> dict[str, float]:
+def total(elpd: np.ndarray) -> dict[str, Any]:
     """The sum of pointwise values, and its standard error."""
     with np.errstate(invalid="ignore"):
         se = np.sqrt(len(elpd) * elpd.var(ddof=1)) if len(elpd) > 1 else np.nan

@@ -1,9 +1,8 @@
 """Run independent fits here or on any `concurrent.futures.Executor`."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -54,14 +53,14 @@ def warn_of_problems(problems: Mapping[Any, str], noun: str) -> None:
         )
 
 
-@contextmanager
-def labelled(name: Any) -> Iterator[None]:
-    """Say which of several models an error or a warning is about."""
+def labelled[T](name: Any, work: Callable[[], T]) -> T:
+    """Do some work, and say which of several models any error or warning is about."""
     try:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", BayesGLMWarning)
-            yield
+            result = work()
     except BayesGLMError as error:
         raise type(error)(f"for {name!r}: {error}") from None
     for caution in caught:
         warn(f"for {name!r}: {caution.message}")
+    return result

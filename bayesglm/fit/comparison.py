@@ -1,6 +1,7 @@
 """Compare fits by how well they predict."""
 
 from collections.abc import Mapping
+from functools import partial
 from inspect import signature
 from typing import Any
 
@@ -68,10 +69,10 @@ def _compare(
     # A row's later neighbours make it easier to predict, so they count for all models or for none.
     structures = [fit.spec.autocorrelation for fit in fits.values()]
     options.setdefault("past_only", any(one and not one.cov for one in structures))
-    results = {}
-    for name, fit in fits.items():
-        with labelled(name):
-            results[name] = getattr(fit, criterion)(**options)
+    results = {
+        name: labelled(name, partial(getattr(fit, criterion), **options))
+        for name, fit in fits.items()
+    }
     return ranking(results, alignments, method)
 
 

@@ -69,6 +69,7 @@ def serve() -> None:
     with suppress(EOFError, BrokenPipeError, KeyboardInterrupt), replies:
         while True:
             task = pickle.load(sys.stdin.buffer)
+            reply: tuple[object, Exception | None]
             try:
                 reply = task(), None
             except Exception as error:

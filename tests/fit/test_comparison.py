@@ -39,8 +39,9 @@ def test_roaches_match_tutorial_4():
     names = "roaches_poisson", "roaches_negbinomial"
     fits = {name: bg.brm(**reference.arguments(name), seed=1, cores=1) for name in names}
     printed = reference.CASES[names[1]]["published_other"]["rstan"]["poisson_minus_negbinomial"]
-    with pytest.warns(bg.BayesGLMWarning, match="for 'roaches_poisson': Pareto k"):
+    with pytest.warns(bg.BayesGLMWarning, match="for 'roaches_poisson': Pareto k") as caught:
         table = bg.loo_compare(fits)
+    assert caught[0].filename == __file__
     # The Poisson fit's high k makes its elpd vary by tens from run to run.
     assert table["elpd_diff"].iloc[1] == pytest.approx(printed["loo"]["elpd_diff"], rel=0.01)
     assert table["se_diff"].iloc[1] == pytest.approx(printed["loo"]["se_diff"], rel=0.01)
