@@ -1,6 +1,7 @@
 """Checks of each row's response against its own prediction."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from bayesglm.plots.curves import padded, spaced
 from bayesglm.plots.replicates import Check
 from bayesglm.predict.intervals import describe
 from bayesglm.predict.scenario import Scenario
+from bayesglm.predict.timeline import latent_block
 
 _CALIBRATION_POINTS = 400
 
@@ -21,6 +23,15 @@ _CALIBRATION_POINTS = 400
 def expected(scenario: Scenario) -> np.ndarray:
     """Each row's mean response, averaged over the draws."""
     return scenario.epred().map(lambda values: values.mean(axis=0, keepdims=True)).array()[0]
+
+
+def _latent_as_group(scenario: Scenario) -> Scenario:
+    """Keep or drop a latent process with the groups: a mean over fresh ones can be infinite."""
+    if not latent_block(scenario.posterior.spec):
+        return scenario
+    if "series" in scenario.design and not scenario.left_out:
+        return replace(scenario, autocor="conditional")
+    return replace(scenario, zero_latent=not scenario.marginal)
 
 
 def _draw_responses(ax: Axes, check: Check, at: np.ndarray, x: np.ndarray, y: np.ndarray) -> None:
@@ -101,7 +112,7 @@ def _against_mean(check: Check, errors: bool) -> fig.Plot:
     name = "error_scatter_avg" if errors else "scatter_avg"
     check.require(not check.spec.family.has_categories, name, "responses that have a mean")
     figure, axes = check.panels(sharey=True)
-    mean = expected(check.thinned())
+    mean = expected(_latent_as_group(check.thinned()))
     y = _responses(check) - errors * mean
     for ax, at in zip(axes, check.groups.values(), strict=True):
         _draw_responses(ax, check, at, mean[at], y)

@@ -282,3 +282,9 @@ def test_a_seed_repeats_a_check():
 def test_bad_arguments_are_named(model, type, options, message):
     with pytest.raises(bg.BayesGLMError, match=message):
         zoo.fit(model).pp_check(type, **options)
+
+
+def test_a_latent_series_is_plotted_against_its_fitted_mean():
+    fit = zoo.fit("latent_ar")
+    x, _ = points(fit.plot("observed_expected").axes[0], "Observed")
+    np.testing.assert_allclose(x, fit.fitted(autocor="conditional")["mean"])
