@@ -50,8 +50,8 @@ def series_call(sides: Sides) -> Call | None:
     calls = [(dpar, call) for dpar, s in sides.items() for call in s.calls(*AUTOCORRELATIONS)]
     if len(calls) > 1 or (calls and calls[0][0] != "mu"):
         raise FormulaError(
-            "a model takes one autocorrelation term, for a single mean. "
-            "For ar() + ma(), use arma()."
+            "a model takes one autocorrelation term, in the main formula, and a categorical model "
+            "none. For ar() + ma(), use arma()."
         )
     return calls[0][1] if calls else None
 

@@ -8,12 +8,10 @@ import pandas as pd
 from bayesglm.errors import BayesGLMError, DataError, listed, rows
 from bayesglm.formula.nodes import Call, Name
 from bayesglm.formula.scope import Scope
-from bayesglm.formula.values import Factor
 from bayesglm.predict import timeline
 from bayesglm.spec import Design, Posterior, Spec
 from bayesglm.terms.design import names_in, with_positions
-from bayesglm.terms.groups import index_levels
-from bayesglm.terms.series import POSITION, _steps, series_arguments, series_factors
+from bayesglm.terms.series import POSITION, series_and_steps, series_arguments, series_factors
 from bayesglm.terms.table import complete_rows, describe_missing, select
 
 # Beyond AR(1), every step on the way to a row is visited.
@@ -51,11 +49,8 @@ def with_times(
     if POSITION in given:
         table[POSITION] = given[POSITION].to_numpy()
     scope = Scope(with_positions(table, call), dict(posterior.spec.memory))
-    factors = [scope.factor(node) for node in series_factors(call)]
-    everything = Factor(np.zeros(len(table), dtype=int), ("",))
-    series, _, _ = index_levels(scope, "series", factors or [everything])
-    time = series_arguments(call).get("time")
-    step = _steps(scope, time, series, call)
+    found, step = series_and_steps(scope, call)
+    series, time = found.codes, series_arguments(call).get("time")
     if time is None and autocor == "forecast" and POSITION not in given:
         # With no time column, the rows to forecast follow on from the last that was fitted.
         first = pd.Series(step).groupby(series).transform("min").to_numpy()

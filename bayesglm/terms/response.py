@@ -145,6 +145,9 @@ def _check_values(scope: Scope, node: Expr, family: Family, arrays: Arrays) -> N
     if "cens" in arrays:
         top = np.minimum(arrays.get("ub", np.inf), arrays.get("trials", support.upper))
         need((cens < RIGHT) | (y < top), "a censored value must leave room above it")
+        # A bound has a probability of its own only for counts, and at a mixture's 0.
+        at_bound = (y == arrays.get("lb", np.nan)) & (y != support.lower) & (not support.whole)
+        need((cens != LEFT) | ~at_bound, "a left-censored value must leave room below it")
         need((cens != INTERVAL) | (arrays["y2"] > y), "an interval's y2 must be above its start")
 
 

@@ -40,17 +40,23 @@ def add_series(parts: Parts, scope: Scope, call: Call, family: Family) -> None:
     cov = flag(args.get("cov", Constant(False)))
     structure = Autocorrelation(orders.get("p", 0), orders.get("q", 0), cov)
     _check_supported(call, structure, family)
-    factors = [scope.factor(node) for node in series_factors(call)]
-    everything = Factor(np.zeros(len(scope.table), dtype=int), ("",))
-    series, known, new = index_levels(scope, "series", factors or [everything])
-    step = _steps(scope, args.get("time"), series, call)
-    parts.columns |= {"series": series, "step": step}
-    _check_steps(scope, call, series, step, structure.is_ar1)
+    series, step = series_and_steps(scope, call)
+    parts.columns |= {"series": series.codes, "step": step}
+    _check_steps(scope, call, series.codes, step, structure.is_ar1)
     if family.residuals:
         parts.autocorrelation = structure
     else:
-        names = distinct(":".join(level) for level in known + new)
-        _add_latent(parts, scope, call, Factor(series, tuple(names)), step)
+        _add_latent(parts, scope, call, series, step)
+
+
+def series_and_steps(scope: Scope, call: Call) -> tuple[Factor, np.ndarray]:
+    factors = [scope.factor(node) for node in series_factors(call)]
+    everything = Factor(np.zeros(len(scope.table), dtype=int), ("",))
+    codes, known, new = index_levels(scope, "series", factors or [everything])
+    names = distinct(":".join(level) for level in known + new)
+    return Factor(codes, tuple(names)), _steps(
+        scope, series_arguments(call).get("time"), codes, call
+    )
 
 
 def _add_latent(parts: Parts, scope: Scope, call: Call, series: Factor, step: np.ndarray) -> None:

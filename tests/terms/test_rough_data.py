@@ -302,3 +302,9 @@ learn(Model(bg.bf("y ~ x + (1 | g)"), priors=[bg.prior("gamma(2, 1)", "sd")]), d
 sys.exit("scipy.stats" in sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_a_value_left_censored_at_the_truncation_bound_is_named():
+    data = {"y": [0.0, 1.0, 2.5, 4.0], "c": ["left", "none", "none", "none"]}
+    with pytest.raises(bg.DataError, match=r"room below it.*row 0"):
+        bg.standata("y | cens(c) + trunc(lb = 0) ~ 1", data)
