@@ -78,13 +78,16 @@ def total(elpd: np.ndarray) -> dict[str, Any]:
     return {"elpd": float(elpd.sum()), "se": float(se)}
 
 
-def totals(elpd: np.ndarray, p: np.ndarray, posterior: Posterior) -> dict[str, Any]:
+def totals(
+    elpd: np.ndarray, p: np.ndarray, posterior: Posterior, good_k: float | None = None
+) -> dict[str, Any]:
     """The fields that every estimate has, from its pointwise values."""
     return total(elpd) | {
         "p": float(p.sum()),
         "n_samples": posterior.size,
         "n_data_points": len(elpd),
         "scale": "log",
+        "good_k": good_k,
         "elpd_i": by_row(elpd, posterior, "elpd_i"),
     }
 

@@ -28,7 +28,7 @@ def waic(left_out: LeftOut) -> Waic:
         )
         warn(notes[-1])
     fields = totals(within - penalty, penalty, posterior)
-    return Waic(**fields, warning=bool(high.any()), good_k=None, notes=notes)
+    return Waic(**fields, warning=bool(high.any()), notes=notes)
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def dic(posterior: Posterior) -> Dic:
     # A shape or a scale can have a long tail, and its median does not depend on how it is written.
     skewed = {parameter.name for parameter in posterior.spec.family.parameters}
     estimates = {
-        name: (np.median if name in skewed else np.mean)(values, axis=0, keepdims=True)
+        name: (np.median(values, axis=0) if name in skewed else values.mean(axis=0))[None]
         for name, values in posterior.draws.items()
     }
     deviance = _deviance(posterior)

@@ -67,9 +67,8 @@ def loo(left_out: LeftOut, refit: Settings | None = None, executor: Executor | N
         notes += (f"{_high_k(posterior.design.index[high], limit)} Use {remedy}.",)
         warn(notes[-1])
     return Loo(
-        **totals(elpd, within - elpd, posterior),
+        **totals(elpd, within - elpd, posterior, limit),
         warning=bool((k > limit).any()),
-        good_k=limit,
         pareto_k=by_row(k, posterior, "pareto_k"),
         p_loo_i=by_row(within - elpd, posterior, "p_loo_i"),
         notes=notes,

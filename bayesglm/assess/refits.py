@@ -111,7 +111,6 @@ def kfold(
     return KFold(
         **totals(elpd, _log_densities(full, np.arange(size)) - elpd, posterior),
         warning=any(score.problems for score in scores),
-        good_k=None,
         n_folds=len(sets),
         folds=folds,
         predictions=_table(posterior, held_out),
