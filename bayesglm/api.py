@@ -8,9 +8,7 @@ import pandas as pd
 
 from bayesglm.fit import Fit
 from bayesglm.formula.model import Formula
-from bayesglm.inference import Settings
-from bayesglm.plan import make_plan
-from bayesglm.plan.render import render
+from bayesglm.inference import Settings, program_for
 from bayesglm.priors.prior import Prior
 from bayesglm.priors.table import prior_table
 from bayesglm.stan.program import Program
@@ -156,4 +154,4 @@ def default_prior(
 def _program(model: Model, data: Any, reparameterize: bool) -> Program:
     learned = learn(model, data)
     learned.raise_problems()
-    return render(make_plan(learned.spec, learned.design, reparameterize))
+    return program_for(learned.spec, learned.design, reparameterize)

@@ -16,7 +16,6 @@ from bayesglm.errors import BayesGLMError, suggest
 from bayesglm.fit import Fit
 from bayesglm.formula.model import Formula
 from bayesglm.inference import Settings, infer
-from bayesglm.spec import Posterior
 from bayesglm.terms.learn import Learned, Model, learn
 from bayesglm.terms.table import as_table
 
@@ -74,10 +73,12 @@ def brm_multiple(
         for _, settings, _, learned in jobs.values()
     ]
     results = run_all(tasks, executor, "Fitting", shared.get("progress"))
-    fits = {}
-    for (name, (model, settings, source, new)), result in zip(jobs.items(), results, strict=True):
-        posterior = Posterior(new.spec, new.table, new.design, result.draws, result.chains)
-        fits[name] = Fit(model, settings, new.data, source, posterior, result)
+    fits = {
+        name: Fit.from_result(model, source, settings, learned, result)
+        for (name, (model, settings, source, learned)), result in zip(
+            jobs.items(), results, strict=True
+        )
+    }
     warn_of_problems({name: fit.result.problems for name, fit in fits.items()}, "fits")
     return fits
 

@@ -12,6 +12,7 @@ import pytest
 import bayesglm as bg
 from bayesglm.assess.executors import run_all
 from bayesglm.inference import Settings
+from bayesglm.inference.main_thread import on_main_thread
 from tests import zoo
 
 QUICK = {"chains": 2, "draws": 400, "seed": 1}
@@ -117,10 +118,10 @@ def test_the_standard_executors_give_the_local_numbers(make, local):
 def test_an_error_on_another_thread_reaches_the_caller():
     with ThreadPoolExecutor(1) as executor:
         with pytest.raises(bg.BayesGLMError, match="chains must be"):
-            run_all([partial(Settings, chains=0)], executor, "", False)
+            run_all([partial(on_main_thread, partial(Settings, chains=0))], executor, "", False)
         with pytest.raises(bg.EngineError, match="stopped with status 3"):
-            run_all([partial(os._exit, 3)], executor, "", False)
-        assert run_all([partial(int, "4")], executor, "", False) == [4]
+            run_all([partial(on_main_thread, partial(os._exit, 3))], executor, "", False)
+        assert run_all([partial(on_main_thread, partial(int, "4"))], executor, "", False) == [4]
 
 
 def test_dask_gives_the_local_numbers(client, local):

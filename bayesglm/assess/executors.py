@@ -4,12 +4,10 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from bayesglm.errors import BayesGLMError, BayesGLMWarning, listed, warn
 from bayesglm.inference import Settings
-from bayesglm.inference.main_thread import on_main_thread
 from bayesglm.inference.progress import progress_bar
 
 
@@ -29,7 +27,6 @@ def run_all[T](
     tasks: Sequence[Callable[[], T]], executor: Executor | None, label: str, progress: bool | None
 ) -> list[T]:
     """Each task's result, in order. A task has its own seed, so may run anywhere, or twice."""
-    tasks = [partial(on_main_thread, task) for task in tasks]
     futures = [] if executor is None else [executor.submit(task) for task in tasks]
     results = []
     try:

@@ -1,4 +1,4 @@
-"""Stan's NUTS in this process, with no compiler."""
+"""Stan's NUTS in this process, with no compiler. Call it on the main thread only."""
 
 import io
 import re
@@ -7,32 +7,38 @@ import threading
 from collections.abc import Callable
 from contextlib import nullcontext, redirect_stdout
 from functools import lru_cache
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
-import stanli
 
 from bayesglm.engines.run import STATISTICS, Run, Samples
 from bayesglm.errors import EngineError
 from bayesglm.stan.program import Program
 
 _REPORTS_PER_CHAIN = 100
-_loaded: WeakKeyDictionary[Program, stanli.Model] = WeakKeyDictionary()
-_translating = threading.Lock()
-_redirecting = threading.Lock()
+_loaded: WeakKeyDictionary[Program, Any] = WeakKeyDictionary()
+
+
+def _library() -> Any:
+    # stanli works only on the thread that imports it, which must not be one that merely imports us.
+    import stanli
+
+    return stanli
 
 
 @lru_cache(maxsize=64)
 def _translate(code: str) -> str:
-    with _translating:
-        return stanli.stan_to_mir(code)
+    return _library().stan_to_mir(code)
 
 
-def load(program: Program) -> stanli.Model:
+def load(program: Program) -> Any:
     """The program with its data, kept for as long as the program is."""
     if program not in _loaded:
         try:
-            _loaded[program] = stanli.Model(mir=_translate(program.bare_code), data=program.data)
+            _loaded[program] = _library().Model(
+                mir=_translate(program.bare_code), data=program.data
+            )
         except RuntimeError as error:
             raise EngineError(f"Stan could not load the program: {error}") from None
     return _loaded[program]
@@ -56,8 +62,7 @@ def log_density(program: Program) -> Callable[[np.ndarray], tuple[float, np.ndar
 
 def sample(program: Program, run: Run) -> Samples:
     model = load(program)
-    # stanli reports by printing, and a process has one sys.stdout, so one run at a time may.
-    report = run.report if run.report and _redirecting.acquire(blocking=False) else None
+    report = run.report
     try:
         with redirect_stdout(_Reports(report)) if report else nullcontext():
             fit = model.sample(
@@ -77,10 +82,7 @@ def sample(program: Program, run: Run) -> Samples:
             )
     except (RuntimeError, ValueError) as error:
         raise EngineError(f"Stan could not sample: {error}") from None
-    finally:
-        if report:
-            _redirecting.release()
-    columns = enumerate(stanli.SAMPLER_COLUMNS)
+    columns = enumerate(_library().SAMPLER_COLUMNS)
     statistics = {STATISTICS[name]: fit.sampler_stats[:, :, k] for k, name in columns}
     return Samples({name: fit.draws(name) for name in program.parameters}, statistics)
 

@@ -48,7 +48,17 @@ class FitBase:
         result = infer(learned.spec, learned.design, settings)
         if result.problems:
             warn(result.problems)
-        posterior = Posterior(
-            learned.spec, learned.table, learned.design, result.draws, result.chains
-        )
-        return cls(model, settings, learned.data, source, posterior, result)
+        return cls.from_result(model, source, settings, learned, result)
+
+    @classmethod
+    def from_result(
+        cls,
+        model: Model,
+        source: pd.DataFrame,
+        settings: Settings,
+        learned: Learned,
+        result: Result,
+    ) -> Self:
+        spec, design, table, data, _ = learned
+        posterior = Posterior(spec, table, design, result.draws, result.chains)
+        return cls(model, settings, data, source, posterior, result)

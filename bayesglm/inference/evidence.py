@@ -1,6 +1,7 @@
 """The marginal likelihood, by bridge sampling in the planned program's coordinates."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy import special
@@ -8,6 +9,7 @@ from scipy import special
 from bayesglm.engines.stanli import load
 from bayesglm.errors import PriorError, listed, warn
 from bayesglm.inference.diagnostics import convergence
+from bayesglm.inference.main_thread import on_main_thread
 from bayesglm.inference.normal import Normal, evaluate
 from bayesglm.inference.nuts import by_draw, sample_until_healthy
 from bayesglm.inference.points import to_points
@@ -60,11 +62,19 @@ def marginal_likelihood(spec: Spec, design: Design, settings: Settings) -> Margi
             f"the marginal likelihood needs proper priors, but {listed(flat)} has a flat one. "
             "Give it a prior that says what values are plausible."
         )
+    result, advice = on_main_thread(partial(_estimate, spec, design, settings))
+    if advice:
+        warn(f"The marginal likelihood rests on a run of NUTS. {advice}")
+    if result.error > _LARGE_ERROR:
+        warn(f"the marginal likelihood has an error of {result.error:.1f} or more. Raise draws.")
+    return result
+
+
+def _estimate(spec: Spec, design: Design, settings: Settings) -> tuple[MarginalLikelihood, str]:
     plan, rng = make_plan(spec, design), np.random.default_rng(settings.seed)
     program = render(plan)
     samples, tuning, health, _ = sample_until_healthy(plan, program, settings, rng)
-    if advice := health.advice(tuning.adapt_delta, tuning.max_treedepth):
-        warn(f"The marginal likelihood rests on a run of NUTS. {advice}")
+    advice = health.advice(tuning.adapt_delta, tuning.max_treedepth)
     points = _unconstrained(plan, program, by_draw(samples))
     # The first draws of each chain fit the proposal, and the rest are bridged to it.
     early = np.arange(len(points)) % settings.draws < settings.draws // 4
@@ -75,14 +85,10 @@ def marginal_likelihood(spec: Spec, design: Design, settings: Settings) -> Margi
         for some in (points[~early], normal.sample_t(len(points), df, rng))
     )
     log, error = _bridge(exact, proposed, settings.chains)
-    if error > _LARGE_ERROR:
-        warn(
-            f"the marginal likelihood has a Monte Carlo error of {error:.1f} or more. Raise draws."
-        )
     log += _dropped_constants(plan, program, design, points[0]) - sum(
         _log_prior_mass(unknown) for unknown in spec.unknowns
     )
-    return MarginalLikelihood(float(log), error)
+    return MarginalLikelihood(float(log), error), advice
 
 
 def _unconstrained(plan: Plan, program: Program, raw: dict[str, np.ndarray]) -> np.ndarray:

@@ -16,14 +16,16 @@ from contextlib import suppress
 
 from bayesglm.errors import EngineError
 
-_idle: list[subprocess.Popen[bytes]] = []
+# Each idle child, with the environment that it was started in.
+_idle: list[tuple[subprocess.Popen[bytes], dict[str, str]]] = []
 
 
 def on_main_thread[T](task: Callable[[], T]) -> T:
     """The result of a task that can be pickled. Children are slow to start, so are reused."""
     if threading.current_thread() is threading.main_thread():
         return task()
-    request, child = pickle.dumps(task), _child()
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+    request, child = pickle.dumps(task), _child(environment)
     assert child.stdin and child.stdout
     try:
         child.stdin.write(request)
@@ -36,29 +38,36 @@ def on_main_thread[T](task: Callable[[], T]) -> T:
             f"the process that ran Stan stopped with status {child.returncode}. If memory ran "
             "out, run fewer fits at once."
         ) from None
-    _idle.append(child)
+    _idle.append((child, environment))
     if error:
         raise error
     return result
 
 
-def _child() -> subprocess.Popen[bytes]:
+def _child(environment: dict[str, str]) -> subprocess.Popen[bytes]:
     with suppress(IndexError):
-        while (child := _idle.pop()).poll() is not None:
+        while True:
+            child, its_environment = _idle.pop()
+            if child.poll() is None and its_environment == environment:
+                return child
+            child.kill()
             child.communicate()
-        return child
     return subprocess.Popen(
         [sys.executable, "-P", "-c", f"import {__name__} as module; module.serve()"],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+        env=environment,
     )
+
+
+if hasattr(os, "register_at_fork"):  # A forked process must not share its parent's children.
+    os.register_at_fork(after_in_child=_idle.clear)
 
 
 @atexit.register
 def _stop_idle() -> None:
     while _idle:
-        with _idle.pop() as child:
+        with _idle.pop()[0] as child:
             child.kill()
 
 

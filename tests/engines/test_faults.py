@@ -35,6 +35,7 @@ TWO_THREADS = """
 import os
 from concurrent.futures import ThreadPoolExecutor
 from bayesglm.engines import builds
+from bayesglm.stan.program import Program
 from tests.engines import line
 
 def compile_program(*arguments, real=builds.compile_program):
@@ -43,7 +44,9 @@ def compile_program(*arguments, real=builds.compile_program):
 
 builds.compile_program = compile_program
 before = os.getcwd(), dict(os.environ)
+code = Program(line.fit("stanli").stancode(), {}, ()).bare_code
 with ThreadPoolExecutor(2) as pool:
+    list(pool.map(builds.executable, [code] * 2))
     for fit in pool.map(line.fit, ["cmdstan"] * 2):
         print(fit.as_draws_df()["sigma"].sum())
 assert (os.getcwd(), dict(os.environ)) == before
