@@ -10,7 +10,6 @@ from bayesglm.assess.neighbours import Neighbours
 from bayesglm.assess.quadrature import normal_expectation
 from bayesglm.predict.chunk import Chunk
 from bayesglm.predict.likelihood import row_log_lik
-from bayesglm.predict.linear import effect_scale
 from bayesglm.spec import Design, Draws, Spec, Varying
 
 _OF_THE_RESPONSE = ("y", "trials", "weights", "se", "rate", "cens", "y2", "lb", "ub")
@@ -38,7 +37,7 @@ class UnseenEffects:
         """The mean and variance of what the block adds to each row, given its other levels."""
         id, effects = self.block.id, draws[f"r_{self.block.id}"]
         levels, columns = design[f"level_{id}"], design[f"Z_{id}"]
-        variance = np.square(columns @ effect_scale(self.block, draws)).sum(axis=-1)
+        variance = np.square(columns @ self.block.scale(draws)).sum(axis=-1)
         if self.block.kind == "latent":
             near = self._neighbours.take(levels)
             mean, spread = near.condition(draws["ar"], *(effects[:, at, 0] for at in near.rows))

@@ -14,7 +14,7 @@ from scipy import linalg, sparse
 from bayesglm.plan import matrices
 from bayesglm.plan.plan import LevelSummary, Plan
 from bayesglm.predict.likelihood import parameter_values, row_log_lik
-from bayesglm.predict.linear import effect_scale, linear_predictors
+from bayesglm.predict.linear import linear_predictors
 from bayesglm.predict.series import Lags, innovations
 from bayesglm.spec import Draws, Varying
 
@@ -215,7 +215,7 @@ class Conditioner:
 
 def _level_precision(block: Varying, draws: Draws) -> np.ndarray:
     """The prior precision of one level's effects. A latent process counts as independent."""
-    inverse = np.linalg.inv(effect_scale(block, draws)[0])
+    inverse = np.linalg.inv(block.scale(draws)[0])
     return inverse.T @ inverse * (1 - draws["ar"][0, 0] ** 2 if block.kind == "latent" else 1)
 
 

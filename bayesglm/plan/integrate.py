@@ -132,6 +132,7 @@ def row_likelihood(plan: Plan) -> Iterator[Fragment]:
     if data:
         sums = _level_sums(plan, block)
         data |= {"by_level": sums.indices + 1, "level_start": sums.indptr + 1}
+        yield Fragment("functions/run_sums")
     if structure:
         yield from series.series(structure, design)
     yield Fragment("normal_rows", context, data)
@@ -142,8 +143,8 @@ def integrated_fragments(plan: Plan) -> Iterator[Fragment]:
     assert block
     context = {"score": f"score_{block.id}", "information": f"information_{block.id}"}
     if block.id in plan.summaries:
-        fragment, context = summary_fragments(plan, block)
-        yield fragment
+        fragments, context = summary_fragments(plan, block)
+        yield from fragments
     if len(block.coefs) > 1:
         yield Fragment("functions/level_algebra")
     yield Fragment("integrated_effects", block_context(block) | context)

@@ -8,7 +8,6 @@ from bayesglm.plan import matrices
 from bayesglm.plan.integrate import summary_from_rows
 from bayesglm.plan.plan import Plan
 from bayesglm.plan.summaries import conditional_effects, current_summary
-from bayesglm.predict.linear import effect_scale
 from bayesglm.predict.series import ar1_step, ar_from_partial
 from bayesglm.spec import Draws, Varying
 
@@ -65,7 +64,7 @@ def _effects(
         )
     if block.kind == "latent":
         return _latent(block, draws, information[..., 0, 0], score[..., 0], z[..., 0])[..., None]
-    effects = conditional_effects(information, score, effect_scale(block, draws), z)
+    effects = conditional_effects(information, score, block.scale(draws), z)
     return effects if mixing is None else np.tensordot(effects, mixing, (1, 1)).swapaxes(1, 2)
 
 

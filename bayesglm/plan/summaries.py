@@ -13,7 +13,7 @@ from bayesglm.stan.predictors import block_context, latent_effects
 from bayesglm.stan.program import Fragment
 
 
-def summary_fragments(plan: Plan, block: Varying) -> tuple[Fragment, dict[str, str]]:
+def summary_fragments(plan: Plan, block: Varying) -> tuple[list[Fragment], dict[str, str]]:
     """The summary as data, and Stan for the block's current `score` and `information`."""
     id, summary = block.id, plan.summaries[block.id]
     stacked = summary.information.swapaxes(0, 1).reshape(block.size, -1)
@@ -30,11 +30,7 @@ def summary_fragments(plan: Plan, block: Varying) -> tuple[Fragment, dict[str, s
         if is_sparse:
             data |= {f"N_{key}": matrix.nnz, key: matrix.data}
             data |= {f"{key}_column": matrix.indices + 1, f"{key}_start": matrix.indptr + 1}
-            shape = f"{_size(block)}, {_size(other)}"
-            product = (
-                f"csr_matrix_times_vector({shape}, {key}, {key}_column, {key}_start, {effects})"
-            )
-            score += f"\n    - {product}"
+            score += f"\n    - run_sums({key} .* {effects}[{key}_column], {key}_start)"
         else:
             data[key] = matrix.toarray() if sparse.issparse(matrix) else matrix
             score += f" - {key} * {effects}"
@@ -46,7 +42,9 @@ def summary_fragments(plan: Plan, block: Varying) -> tuple[Fragment, dict[str, s
             "score": f"({score}) / square(sigma)",
             "information": f"information_{id} / square(sigma)",
         }
-    return Fragment("level_summaries", context, data), current
+    # stanli's csr_matrix_times_vector is ten times slower than run_sums on hundreds of rows.
+    functions = [Fragment("functions/run_sums")] * any(other["sparse"] for other in neighbours)
+    return [*functions, Fragment("level_summaries", context, data)], current
 
 
 def _size(block: Varying) -> str:
@@ -54,8 +52,8 @@ def _size(block: Varying) -> str:
 
 
 def conditional_fragments(plan: Plan, block: Varying) -> Iterator[Fragment]:
-    fragment, current = summary_fragments(plan, block)
-    yield fragment
+    fragments, current = summary_fragments(plan, block)
+    yield from fragments
     if block.kind == "latent":
         yield from latent_effects(block, **current)
         return
@@ -93,18 +91,16 @@ def conditional_effects(
         variance = 1 / (information[..., 0] + scale**-2)
         return variance * score + np.sqrt(variance) * z
     factor = [[scale[:, a, b, None] for b in span] for a in span]
-    half = [
-        [sum(information[..., a, b] * factor[b][j] for b in span[j:]) for j in span] for a in span
-    ]
+    half = [[sum(information[..., a, b] * factor[b][j] for b in span) for j in span] for a in span]
     root: dict[tuple[int, int], Any] = {}
     u: list[Any] = []
     for i in span:
         for j in span[: i + 1]:
-            rest = sum(factor[a][i] * half[a][j] for a in span[i:])
+            rest = sum(factor[a][i] * half[a][j] for a in span)
             rest = rest - sum(root[i, k] * root[j, k] for k in span[:j])
             root[i, j] = np.sqrt(1 + rest) if i == j else rest / root[j, j]
-        rest = sum(score[..., a] * factor[a][i] for a in span[i:])
+        rest = sum(score[..., a] * factor[a][i] for a in span)
         u.append((rest - sum(root[i, k] * u[k] for k in span[:i])) / root[i, i])
     for i in reversed(span):
         u[i] = (u[i] + z[..., i] - sum(root[k, i] * u[k] for k in span[i + 1 :])) / root[i, i]
-    return np.stack([sum(factor[a][k] * u[k] for k in span[: a + 1]) for a in span], axis=-1)
+    return np.stack([sum(factor[a][k] * u[k] for k in span) for a in span], axis=-1)

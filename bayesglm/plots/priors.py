@@ -11,6 +11,7 @@ from bayesglm.plots import figure as fig
 from bayesglm.plots.curves import padded
 from bayesglm.plots.parameters import Names, chosen, draw_density
 from bayesglm.priors.density import Density
+from bayesglm.priors.prior import Slot
 from bayesglm.spec import Posterior, Unknown, names
 
 _LANDMARKS = np.array([0.005, 0.05, 0.95, 0.995])
@@ -61,6 +62,12 @@ def _view(marginal: Marginal) -> tuple[float, float]:
     return padded(low, high, 0.08, marginal.limits)
 
 
+def _where(posterior: Posterior, slot: Slot) -> str:
+    has_slopes = any(predictor.means.any() for predictor in posterior.spec.predictors.values())
+    moved = slot.at_means and (has_slopes or slot.class_ != "Intercept")
+    return " (at predictor means)" * moved
+
+
 def _marginals(posterior: Posterior, unknown: Unknown) -> Iterator[tuple[str, Marginal]]:
     values = posterior.draws[unknown.name].reshape(posterior.size, -1)
     first = unknown.slots[0]
@@ -73,8 +80,10 @@ def _marginals(posterior: Posterior, unknown: Unknown) -> Iterator[tuple[str, Ma
         section = next(
             s for s in names.sections(posterior.spec, posterior.draws) if own in s.labels
         )
-        for label, x in list(zip(section.labels, section.values.T, strict=True))[unknown.size :]:
-            yield label, Marginal(x, str(first.density), law.pdf, law.ppf(_LANDMARKS), (-1, 1))
+        correlations = names.correlations(posterior.draws[unknown.name])
+        for label, x in zip(section.labels[unknown.size :], correlations.T, strict=True):
+            marginal = Marginal(x, str(first.density), law.pdf, law.ppf(_LANDMARKS), (-1, 1))
+            yield label + _where(posterior, first), marginal
     elif unknown.kind == "simplex":
         alphas = np.broadcast_to(first.density.args, unknown.size)
         for k, (alpha, x) in enumerate(zip(alphas, values.T, strict=True), 1):
@@ -85,12 +94,8 @@ def _marginals(posterior: Posterior, unknown: Unknown) -> Iterator[tuple[str, Ma
         priors = [slot.density for slot in unknown.slots]
         for k, (slot, x) in enumerate(zip(unknown.slots, values.T, strict=True)):
             if not slot.density.is_constant:
-                centred = slot.class_ == "Intercept" and any(
-                    p.means.any() for p in posterior.spec.predictors.values()
-                )
-                label = slot.label + " (at predictor means)" * centred
                 yield (
-                    label,
+                    slot.label + _where(posterior, slot),
                     _in_order(x, priors, k) if unknown.kind == "ordered" else _own(x, priors[k]),
                 )
 

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from bayesglm.predict.averaging import Spread
-from bayesglm.predict.linear import effect_scale, varying_part
+from bayesglm.predict.linear import varying_part
 from bayesglm.spec import Design, Draws, Varying
 
 type Level = tuple[str, ...]
@@ -72,13 +72,13 @@ class Effects:
 
     @cached_property
     def _scale(self) -> np.ndarray:
-        return effect_scale(self.block, self.draws)
+        return self.block.scale(self.draws)
 
     @cached_property
     def _split(self) -> tuple[np.ndarray, np.ndarray]:
         """A level's expected effects as a map of those that are kept, and their covariance."""
         kept = np.diag(~self.left_out).astype(float)
-        sd = self.draws[f"sd_{self.block.id}"]
+        sd = np.linalg.norm(self._scale, axis=-1)
         # Standardised, so that the units of a slope do not decide what counts as singular.
         unit = np.where(sd > 0, sd, 1.0)[:, :, None]
         root = self._scale / unit

@@ -74,9 +74,3 @@ def varying_part(block: Varying, design: Design, effects: np.ndarray, dpar: str)
         if coef.dpar == dpar
     )
     return sum(terms, next(terms))
-
-
-def effect_scale(block: Varying, draws: Draws) -> np.ndarray:
-    """The Cholesky factor of the covariance of one level's effects: (draw, coef, coef)."""
-    sd = draws[f"sd_{block.id}"]
-    return sd[:, :, None] * (draws[f"L_{block.id}"] if block.correlated else np.eye(sd.shape[1]))

@@ -36,8 +36,15 @@ class Density:
     def __str__(self) -> str:
         if self.name == "flat":
             return "(flat)"
-        text = f"{self.name}({', '.join(f'{arg:.10g}' for arg in self.args)})"
+        text = f"{self.name}({', '.join(map(self._shown, self.args))})"
         return f"{text} on the {self.on}" if self.on else text
+
+    def _shown(self, value: float) -> str:
+        """A number as it was typed, or a computed one to 4 digits of the smallest argument."""
+        if float(f"{value:.8g}") == value:
+            return f"{value:.8g}"
+        smallest = min(abs(arg) for arg in self.args if arg)
+        return f"{float(f'{value:.{min(4 + int(np.log10(abs(value) / smallest)), 15)}g}'):.15g}"
 
     @property
     def is_constant(self) -> bool:

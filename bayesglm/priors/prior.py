@@ -120,6 +120,8 @@ class Slot:
         A typical value, and the size of a large change in it.
     is_main
         Whether it belongs to the main formula, so that a prior need not name its `dpar`.
+    at_means
+        Whether it is defined at the predictors' means, where the reported one is at 0.
     """
 
     label: str
@@ -133,6 +135,7 @@ class Slot:
     unit: float = 1.0
     is_main: bool = True
     source: str = "default"
+    at_means: bool = False
 
     def takes(self, prior: Prior) -> bool:
         return (

@@ -21,7 +21,7 @@ def prior_table(slots: Sequence[Slot]) -> pd.DataFrame:
                 "lb": slot.density.lower if np.isfinite(slot.density.lower) else np.nan,
                 "ub": slot.density.upper if np.isfinite(slot.density.upper) else np.nan,
                 "source": slot.source,
-                "note": "at predictor means" if slot.class_ == "Intercept" else "",
+                "note": "at predictor means" if slot.at_means else "",
             }
             for slot in slots
         ],

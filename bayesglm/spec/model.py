@@ -59,7 +59,9 @@ class Varying:
 
     A `group` has a level for each value of its factors. A `smooth` has one for each penalised
     basis function. A `latent` AR(1) process has one for each series and step. `root` is the
-    Cholesky factor of a known covariance between levels.
+    Cholesky factor of a known covariance between levels. With `shift`, the block's sds and
+    correlations are those of the effects at its columns' means, and `shift` takes such effects to
+    the ones at 0, which are drawn and reported.
     """
 
     id: int
@@ -69,6 +71,7 @@ class Varying:
     levels: tuple[tuple[str, ...], ...]
     correlated: bool = False
     root: np.ndarray | None = None
+    shift: np.ndarray | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -81,6 +84,12 @@ class Varying:
     @property
     def dpars(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(coef.dpar for coef in self.coefs))
+
+    def scale(self, draws: Mapping[str, np.ndarray]) -> np.ndarray:
+        """A square root of the covariance of one level's effects: (draw, coef, coef)."""
+        sd = draws[f"sd_{self.id}"]
+        root = sd[:, :, None] * (draws[f"L_{self.id}"] if self.correlated else np.eye(sd.shape[1]))
+        return root if self.shift is None else self.shift @ root
 
     @property
     def gaps(self) -> np.ndarray:

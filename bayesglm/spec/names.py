@@ -98,14 +98,21 @@ def _spreads(spec: Spec, block: Varying, draws: Draws, unknowns: dict[str, Unkno
     coefs = [spec.prefix(dpar) + name for dpar, name in block.coefs]
     names = [f"sd({coef})" for coef in coefs]
     if block.correlated:
-        root = draws[f"L_{block.id}"]
+        scale = block.scale(draws)
+        sds = values if block.shift is None else np.linalg.norm(scale, axis=-1)
+        values = np.hstack([sds, correlations(scale / sds[..., None])])
         later, earlier = np.tril_indices(len(coefs), -1)
-        values = np.hstack([values, np.sum(root[:, later] * root[:, earlier], axis=-1)])
         pairs = [(coefs[a], coefs[b]) for a, b in zip(earlier, later, strict=True)]
         labels += [f"cor_{block.name}__{a}__{b}" for a, b in pairs]
         names += [f"cor({a},{b})" for a, b in pairs]
     title = f"Multilevel Hyperparameters: ~{block.name} (Number of levels: {len(block.levels)})"
     return Section(title, labels, names, values)
+
+
+def correlations(root: np.ndarray) -> np.ndarray:
+    """The entries below the diagonal of each draw's root root', in brms's order."""
+    later, earlier = np.tril_indices(root.shape[1], -1)
+    return np.sum(root[:, later] * root[:, earlier], axis=-1)
 
 
 def effect_columns(spec: Spec, draws: Draws) -> Iterator[tuple[list[str], np.ndarray]]:

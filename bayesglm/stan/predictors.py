@@ -12,19 +12,20 @@ from bayesglm.stan.program import Fragment
 def block_context(block: Varying) -> dict[str, Any]:
     """What every template for a varying block needs."""
     id, (_, width) = block.id, block.shape
+    scale = f"diag_pre_multiply(sd_{id}, L_{id})" if block.correlated else f"diag_matrix(sd_{id})"
     return {
         "id": id,
         "name": block.name,
         "width": width,
         "type": f"vector[J_{id}]" if width == 1 else f"matrix[J_{id}, {width}]",
-        "scale": f"diag_pre_multiply(sd_{id}, L_{id})"
-        if block.correlated
-        else f"diag_matrix(sd_{id})",
+        "scale": scale if block.shift is None else f"(shift_{id} * {scale})",
     }
 
 
 def levels(block: Varying) -> Fragment:
-    return Fragment("levels", block_context(block), {f"J_{block.id}": len(block.levels)})
+    shift = {} if block.shift is None else {f"shift_{block.id}": block.shift}
+    context = block_context(block) | {"shifted": bool(shift)}
+    return Fragment("levels", context, {f"J_{block.id}": len(block.levels)} | shift)
 
 
 def plain_effects(block: Varying) -> Iterator[Fragment]:

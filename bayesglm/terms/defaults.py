@@ -33,6 +33,7 @@ class Defaults:
     def slot(self, dpar: str, label: str, class_: str, density: Density, **more: Any) -> Slot:
         parameter = self.family.parameter(dpar)
         title = None if dpar == "mu" else parameter.title
+        more["at_means"] = class_ == "Intercept"
         return Slot(label, class_, density, dpar=title, is_main=parameter.is_main, **more)
 
     def mean_offset(self, dpar: str) -> float:

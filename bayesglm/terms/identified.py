@@ -49,7 +49,7 @@ def _unusable_priors(spec: Spec) -> Iterator[Exception]:
 
 def _warn_of_far_slopes(spec: Spec, design: Design) -> None:
     """Far from 0, slopes can vary only with a correlation near -1, which priors all but forbid."""
-    for block in spec.varying:
+    for block in (block for block in spec.varying if block.shift is None):
         for (dpar, name), x in zip(block.coefs, design[f"Z_{block.id}"].T, strict=False):
             is_slope = name != "Intercept" and (dpar, "Intercept") in block.coefs
             if is_slope and abs(x.mean()) > _FAR_IN_SDS * x.std() > 0:

@@ -21,7 +21,9 @@ def with_unknowns(
     spec: Spec, design: Design, priors: Sequence[Prior], default_priors: str
 ) -> tuple[Spec, list[Exception]]:
     """Add the parameters and their priors, and find what would leave the posterior undefined."""
-    defaults = Defaults(spec, design, default_priors == "weak")
+    if weak := default_priors == "weak":
+        spec = replace(spec, varying=tuple(_centred(b, design, priors) for b in spec.varying))
+    defaults = Defaults(spec, design, weak)
     columns = {
         dpar: column_scales(design["X" + suffix(dpar)], predictor.means)
         for dpar, predictor in spec.predictors.items()
@@ -36,6 +38,29 @@ def with_unknowns(
         predictors={d: replace(p, unit=scales[d].unit) for d, p in spec.predictors.items()},
     )
     return spec, list(find_problems(spec, design, {d: c.aliased for d, c in columns.items()}))
+
+
+def _centred(block: Varying, design: Design, priors: Sequence[Prior]) -> Varying:
+    """Put the default prior of correlated intercepts and slopes at the slopes' means.
+
+    At 0 it would depend on the origin of x. With years as x, it would force the slopes to agree.
+    """
+    stated = any(
+        prior.class_ in ("sd", "cor") and prior.coef in (None, "Intercept")
+        for prior in priors
+        if prior.group in (None, block.name)
+    )
+    slopes = [
+        (block.coefs.index(intercept), m)
+        for m, coef in enumerate(block.coefs)
+        if (intercept := coef._replace(name="Intercept")) in block.coefs and coef != intercept
+    ]
+    if stated or not (block.correlated and slopes):
+        return block
+    shift, means = np.eye(len(block.coefs)), design[f"Z_{block.id}"].mean(axis=0)
+    for intercept_at, m in slopes:
+        shift[intercept_at, m] = -means[m]
+    return replace(block, shift=shift)
 
 
 def _unknowns(
@@ -113,7 +138,8 @@ def _monotonics(defaults: Defaults, predictor: Predictor) -> Iterator[Unknown]:
 
 
 def _spreads(defaults: Defaults, block: Varying) -> Iterator[Unknown]:
-    sizes = _effect_sizes(block, defaults.design[f"Z_{block.id}"])
+    columns, shifted = defaults.design[f"Z_{block.id}"], block.shift is not None
+    sizes = _effect_sizes(block, columns if block.shift is None else columns @ block.shift)
     slots = []
     for (dpar, name), size in zip(block.coefs, sizes.tolist(), strict=True):
         full, unit = defaults.spec.prefix(dpar) + name, defaults.scales[dpar].unit / size
@@ -123,11 +149,14 @@ def _spreads(defaults: Defaults, block: Varying) -> Iterator[Unknown]:
             "latent": ("sderr", "sderr", None, None),
         }[block.kind]
         slot = defaults.slot(dpar, label, class_, defaults.sd(unit), coef=coef, group=group)
-        slots.append(replace(slot, limits=_POSITIVE, start=unit / 2, unit=unit))
-    about = f"spread of the effects of {block.name}"
+        slot = replace(slot, limits=_POSITIVE, start=unit / 2, unit=unit)
+        slots.append(replace(slot, at_means=shifted and name == "Intercept"))
+    about = f"spread of the effects of {block.name}" + ", at the predictors' means" * shifted
     yield Unknown(f"sd_{block.id}", "vector", about, tuple(slots), len(slots), variance_power=2)
     if block.correlated:
-        slot = Slot(f"cor_{block.name}", "cor", Density("lkj", (1.0,)), group=block.name)
+        slot = Slot(
+            f"cor_{block.name}", "cor", Density("lkj", (1.0,)), group=block.name, at_means=shifted
+        )
         about = f"Cholesky factor of their correlations within {block.name}"
         yield Unknown(f"L_{block.id}", "correlation", about, (slot,), len(slots))
 

@@ -85,7 +85,7 @@ def test_a_held_out_groups_integral_is_the_mean_over_fresh_effects(name):
     many = {key: np.broadcast_to(x, (size, *x.shape[1:])) for key, x in draws.items()}
     for one in effects:
         id, width = one.block.id, len(one.block.coefs)
-        root = draws[f"sd_{id}"][0][:, None] * draws.get(f"L_{id}", np.eye(width)[None])[0]
+        root = one.block.scale(draws)[0]
         z = stats.qmc.MultivariateNormalQMC(np.zeros(width), rng=id).random(2**15)[:size]
         fresh = np.random.default_rng(id).permutation(z) @ root.T
         many[f"r_{id}"] = np.broadcast_to(fresh[:, None], (size, *one.block.shape))

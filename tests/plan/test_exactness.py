@@ -14,7 +14,6 @@ from bayesglm.plan.pilot import pilot
 from bayesglm.plan.plan import textbook
 from bayesglm.plan.recover import recover
 from bayesglm.plan.render import render
-from bayesglm.predict.linear import effect_scale
 from bayesglm.predict.series import ar1_step
 from tests import zoo
 
@@ -34,7 +33,7 @@ def textbook_point(plain, model, draws):
             r = (r - carry * np.roll(r, 1, axis=0)) / spread
         if block.root is not None:
             r = np.linalg.solve(block.root, r)
-        z = np.linalg.solve(effect_scale(block, draws)[0], r.T).T
+        z = np.linalg.solve(block.scale(draws)[0], r.T).T
         values[f"z_{block.id}"] = z[:, 0] if len(block.coefs) == 1 else z
     return model.unconstrain(values)
 

@@ -11,7 +11,7 @@ from bayesglm.terms.learn import Model, learn
 
 def _by_hand(formulas, data, family="gaussian", link=None, size=2, data2=None, **values):
     """Every draw has `values`. Other locations and effects are 0, and other scales are 1."""
-    model = Model.of(bg.bf(*formulas.split("; ")), family, None, link, "weak", False, data2)
+    model = Model.of(bg.bf(*formulas.split("; ")), family, None, link, "brms", False, data2)
     spec, design, table, cleaned, _ = learn(model, data)
     draws = {}
     for unknown in spec.unknowns:

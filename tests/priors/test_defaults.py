@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import bayesglm as bg
+from bayesglm.terms.learn import Model, learn
 from bayesglm.families import FAMILIES
 from bayesglm.priors.density import read
 from tests import reference, zoo
@@ -52,13 +53,17 @@ def test_brms_s_locations_and_scales(formula, family, link, intercept, sd, sigma
 @pytest.mark.parametrize("name", reference.CASES)
 def test_every_reference_case_has_brms_s_priors(name):
     allow_our_warnings()
-    table = bg.default_prior(**reference.arguments(name))
+    arguments = reference.arguments(name)
+    table = bg.default_prior(**arguments)
+    # The table rounds its numbers for print.
+    model = Model.of(**{k: v for k, v in arguments.items() if k != "data"}, sample_prior=False, data2=None)
+    table["density"] = [slot.density for slot in learn(model, arguments["data"]).spec.slots]
     for row in reference.CASES[name]["default_priors"]:
         class_ = "cor" if row["class"] == "L" else row["class"]
         ours = table[(table["class"] == class_) & (table["dpar"] == row["dpar"])]
         stated = read(row["prior"])
         assert len(ours)
-        for found in map(read, ours["prior"]):
+        for found in ours["density"]:
             assert (found.name, found.args) == (stated.name, pytest.approx(stated.args, abs=1e-6))
         for end in ("lb", "ub"):
             assert_allclose(ours[end], float(row[end] or "nan"))
@@ -201,14 +206,39 @@ def test_weak_slopes_barely_move_least_squares(side):
     assert np.all(np.abs(shrunk[0] - free) < 0.1 * se)
 
 
-def test_weak_group_spreads_cover_uncentred_slopes_and_warn():
+def test_group_slopes_do_not_depend_on_the_origin_of_x():
     rng = np.random.default_rng(2)
-    g, year = np.divmod(np.arange(400), 20)
-    y = rng.normal(size=20)[g] * (year - 10) + rng.normal(size=400)
+    g, year = np.divmod(np.arange(120), 6)
+    y = rng.normal(size=20)[g] + rng.normal(0, 0.4, 20)[g] * (year - 2.5) + rng.normal(size=120)
+    near, far = (
+        bg.brm("y ~ year + (year | g)", {"y": y, "year": start + year, "g": g}, seed=1)
+        for start in (-2.5, 2000)
+    )
+    ours, theirs = near.as_draws_df(), far.as_draws_df()
+    for name in ("sd_g__year", "b_year", "r_g[3,year]", "sigma"):
+        assert theirs[name].mean() == pytest.approx(ours[name].mean(), abs=0.1 * ours[name].std())
+        assert theirs[name].std() == pytest.approx(ours[name].std(), rel=0.1)
+    # What is reported is still at year 0, as in brms.
+    sd, slope, cor = (
+        theirs[name] for name in ("sd_g__Intercept", "sd_g__year", "cor_g__Intercept__year")
+    )
+    at_mean = np.sqrt(sd**2 + 2 * 2002.5 * cor * sd * slope + (2002.5 * slope) ** 2)
+    assert at_mean.mean() == pytest.approx(ours["sd_g__Intercept"].mean(), rel=0.03)
+    new = [
+        fit.predict({"year": [x], "g": ["new"]}, allow_new_levels=True, seed=1)
+        for fit, x in ((near, 2.5), (far, 2005))
+    ]
+    np.testing.assert_allclose(*new, atol=0.2)
+    assert far.prior_summary().loc["sd_g__Intercept", "note"] == "at predictor means"
+
+
+@pytest.mark.parametrize(("bar", "prior"), [("||", None), ("|", bg.prior("lkj(2)", "cor"))])
+def test_a_stated_model_of_the_effects_at_a_far_origin_gets_a_warning(bar, prior):
+    data = small(year=2000 + np.arange(24), g=np.arange(24) % 4)
     with pytest.warns(bg.BayesGLMWarning, match="'year' lies far from 0.*Centre it"):
-        found = quartiles(learned("y ~ year + (year | g)", {"y": y, "year": 2000 + year, "g": g}))
-    assert found["sd_g__year"][1] > 1
-    assert found["sd_g__Intercept"][1] > 2010
+        assert not bg.default_prior(f"y ~ (year {bar} g)", data, prior=prior).loc[
+            "sd_g__Intercept", "note"
+        ]
 
 
 def fit(formula, data, family="gaussian", **options):

@@ -133,4 +133,4 @@ def test_a_flat_prior_cannot_be_sampled():
 
 def test_a_prior_s_numbers_may_be_arithmetic():
     found = table(bg.prior("normal(log(2), 1 / 4)"), formula="y ~ x")
-    assert found.loc["b_x", "prior"] == "normal(0.6931471806, 0.25)"
+    assert found.loc["b_x", "prior"] == "normal(0.6931, 0.25)"
