@@ -107,16 +107,14 @@ def replicate(name: str, broken: bool, seed: int) -> dict[str, float]:
     }
     truth = recover(plain, raw, rng)
     posterior = Posterior(spec, pd.DataFrame(index=design.index), design, truth, 1)
-    y = (
-        Scenario(posterior, design, autocor="replicate", seed=int(rng.integers(2**31)))
-        .simulate()
-        .array()[0]
-    )
+    y = Scenario(posterior, design, seed=int(rng.integers(2**31))).simulate().array()[0]
     if spec.family.support.upper == 1 and not spec.family.support.closed[1]:
         y = np.minimum(y, 1 - 1e-16)  # A share can round to 1.
     simulated = replace(design, columns={**design.columns, "y": y.astype(float)})
     with mock.patch.object(nuts, "render", without_jacobian) if broken else nullcontext():
-        result = infer(spec, simulated, Settings(seed=seed, cores=1, progress=False))
+        # The broken posterior is improper, so its chains are kept short.
+        depth = 4 if broken else None
+        result = infer(spec, simulated, Settings(seed=seed, cores=1, max_treedepth=depth))
     true, ranks = watched(spec, truth), {}
     for label, values in watched(spec, result.draws).items():
         if np.ptp(values):

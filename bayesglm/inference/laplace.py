@@ -66,9 +66,7 @@ def _corrected(
                 return _resampled(program, normal, count, rng)
             except Untrusted as failure:
                 reason = f"{failure}, and "
-        # Successive draws of NUTS are worth at least half as many independent ones here.
-        error = np.max(normal.roughness / np.hypot(1, normal.roughness)) / np.sqrt(len(exact) / 2)
-        if error <= _MOST_ERROR:
+        if (error := normal.error.max()) <= _MOST_ERROR:
             break
     else:
         raise Untrusted(f"{reason}the exact steps could not fix its means to {_MOST_ERROR} sd")

@@ -25,6 +25,14 @@ def evaluate(program: Program, points: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return values, gradients
 
 
+def _error_of_mean(series: np.ndarray) -> np.ndarray:
+    """As for an AR(1) series, but never less than for independent draws."""
+    centred = series - series.mean(axis=0)
+    variance = np.mean(centred**2, axis=0) + np.finfo(float).tiny
+    rho = np.clip(np.mean(centred[1:] * centred[:-1], axis=0) / variance, 0, 0.99)
+    return np.sqrt(variance * (1 + rho) / (1 - rho) / len(series))
+
+
 @dataclass(frozen=True, eq=False)
 class Normal:
     """The first coordinates are mean + root x. Each later one is mean + slope x + sd z.
@@ -35,6 +43,8 @@ class Normal:
         Of x and z in the exact draws. `kurtosis` is the excess over a normal's.
     roughness
         For each x, the sd of the part of its gradient that a normal does not explain.
+    error
+        For each x, the Monte Carlo error of its mean, if the draws came in the order of a chain.
     """
 
     mean: np.ndarray
@@ -44,6 +54,7 @@ class Normal:
     skewness: np.ndarray
     kurtosis: np.ndarray
     roughness: np.ndarray
+    error: np.ndarray
 
     @classmethod
     def fit(cls, points: np.ndarray, gradients: np.ndarray, leading: int) -> "Normal":
@@ -79,6 +90,7 @@ class Normal:
             np.mean((square - 1) * odd, axis=0),
             np.mean((square - 3) * both * odd, axis=0),
             (x + g).std(axis=0),
+            _error_of_mean(x + trust * g),
         )
 
     def place(self, standard: np.ndarray) -> np.ndarray:

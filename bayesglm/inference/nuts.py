@@ -38,6 +38,7 @@ _RERUNS = (Tuning(400, 0.95, "diag_e"), Tuning(1000, 0.995, "diag_e", 12))
 _BOLD, _MILD_SKEW = 0.65, 0.35
 # A rerun for low ESS runs longer chains and thins them, unless each draw is already costly.
 _MOST_THINNING, _LONG_PATH = 4, 64
+_LONGEST_PATH = 500
 
 
 def nuts(plan: Plan, settings: Settings) -> Result:
@@ -72,11 +73,14 @@ def sample_until_healthy(
         draws = parameters(plan, by_draw(samples))
         health = Health.of(plan.spec, draws, samples.statistics, tuning.max_treedepth)
         faults = health.faults(least_bulk=health.draws / 4)
-        hopeless = health.draws < _ENOUGH_DRAWS and not health.divergences
+        steps = samples.statistics["n_steps"].mean()
+        # Smaller steps cannot help paths that stay this long once the metric is adapted.
+        stuck = tuning.metric != "unit_e" and steps > _LONGEST_PATH
+        hopeless = stuck or (health.draws < _ENOUGH_DRAWS and not health.divergences)
         if not faults or hopeless or rerun is None:
             break
         shortfall = health.draws / 2 / np.clip(health.ess_bulk[0], 1, health.draws)
-        most = _MOST_THINNING if samples.statistics["n_steps"].mean() < _LONG_PATH else 1
+        most = _MOST_THINNING if steps < _LONG_PATH else 1
         longer = min(int(np.ceil(shortfall * tuning.thin / settings.thin)), most)
         warmup = rerun.warmup + (0 if plan.whitening else _PLAIN.warmup)
         tuning = rerun._replace(warmup=warmup, thin=settings.thin * longer)

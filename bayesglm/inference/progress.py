@@ -13,18 +13,23 @@ def progress_bar(
     total: int, label: str, wanted: bool | None
 ) -> Iterator[Callable[[int], None] | None]:
     """Gives a function that takes the count done so far, or None if no bar is to be shown."""
-    watched = "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
-    if not (
-        wanted
-        or (wanted is None and watched and threading.current_thread() is threading.main_thread())
-    ):
+    notebook = "ipykernel" in sys.modules
+    watched = notebook or bool(sys.stderr and sys.stderr.isatty())
+    in_front = threading.current_thread() is threading.main_thread()
+    if not (wanted or (wanted is None and watched and in_front)):
         yield None
         return
     from tqdm import tqdm
 
-    layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
     with tqdm(
-        total=total, desc=label, bar_format=layout, delay=0 if wanted else _PATIENCE, ncols=80
+        total=total,
+        desc=label,
+        bar_format="{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}",
+        delay=0 if wanted else _PATIENCE,
+        leave=bool(wanted),
+        ncols=80,
+        # A notebook shows standard error on red, like a fault.
+        file=sys.stdout if notebook else None,
     ) as bar:
 
         def report(done: int) -> None:
