@@ -28,6 +28,16 @@ _TRANSFORMS = (
 _SHARED = {"weights": 1.0, "cens": 0.0}
 
 
+class Ranking(pd.DataFrame):
+    """A comparison that prints every column, with no more digits than mean anything."""
+
+    def __repr__(self) -> str:
+        return self.to_string(float_format="{:.2f}".format, na_rep="")
+
+    def _repr_html_(self) -> str:
+        return self.to_html(float_format="{:.2f}".format, na_rep="")
+
+
 class Alignment(NamedTuple):
     """A model's rows in the first model's order, and what to add to their log densities."""
 
@@ -136,4 +146,4 @@ def ranking(
     table["jacobian"] = [alignments[name].jacobian.sum() for name in table.index]
     columns = ["elpd", "se", "p", "elpd_diff", "dse", "p_worse", "weight"]
     columns += ["jacobian"] * bool(table["jacobian"].any())
-    return table[columns].rename(columns={"dse": "se_diff"})
+    return Ranking(table[columns].rename(columns={"dse": "se_diff"}))

@@ -63,8 +63,8 @@ class LeftOut:
             count = self._integrated.sum()
             which = "each row" if self._integrated.all() else f"{count} of the rows"
             notes.append(
-                f"The effect of {names} is integrated out of {which}, as no other row shares its "
-                "level. integrate=False gives brms's figure, which is often far too good."
+                f"Effects of {names} are integrated out wherever no other row shares the level "
+                f"({which}). integrate=False gives brms's figure, which is often far too good."
             )
         if latent_block(spec) or (self.neighbours and (self.neighbours.rows[1] >= 0).any()):
             notes.append(

@@ -79,7 +79,9 @@ def _predictions(
     spec, dpar = posterior.spec, _dpar(posterior.spec, quantity.dpar)
     design = design_for(spec, grid.table, series=False)
     left_out = {b.id: np.ones(len(b.coefs), bool) for b in spec.varying if b.kind == "group"}
-    scenario = Scenario(posterior, design, left_out, quantity.marginal)
+    scenario = Scenario(
+        posterior, design, left_out, quantity.marginal, zero_latent=not quantity.marginal
+    )
     if quantity.scale == "link":
         link = spec.predictors[dpar].link if dpar else spec.link_name
         link = "log" if spec.family.logged and dpar in (None, "mu") and link == "identity" else link

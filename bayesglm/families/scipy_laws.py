@@ -127,6 +127,17 @@ class Counts(SciPyLaw):
         return True
 
     @quietly
+    def _log_tail(self, method: str, y: Any) -> Array:
+        value = super()._log_tail(method, y)
+        # Where SciPy underflows, the tail is all but geometric.
+        if (lost := np.isneginf(value) & np.isfinite(y)).any():
+            law, step = self.at(lost), 1 if method == "sf" else -1
+            first = np.floor(picked(y, lost)) + (step > 0)
+            near, far = (law._call("logpmf", k) for k in (first, first + step))
+            value[lost] = np.where(near > -np.inf, near - np.log(-np.expm1(far - near)), -np.inf)
+        return value
+
+    @quietly
     def log_sf(self, y: Any) -> Array:
         if np.all(np.floor(y) == 0):  # Every hurdle asks for this.
             return np.log(-np.expm1(self.log_density(np.floor(y))))

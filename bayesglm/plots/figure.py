@@ -156,7 +156,7 @@ def legend(figure: Figure, axes: Iterable[Axes]) -> None:
         list(entries.values()),
         list(entries),
         loc="outside upper center",
-        ncols=len(entries) if len(entries) < 4 or figure.get_figwidth() > 8 else 3,
+        ncols=len(entries) if len(entries) < 5 or figure.get_figwidth() > 8 else 3,
         frameon=False,
         fontsize="small",
     )

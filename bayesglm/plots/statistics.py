@@ -44,7 +44,8 @@ def stat(check: Check, stat: Statistic = "mean") -> fig.Plot:
         ax.margins(y=0.18)
         beyond = np.mean((values < low) | (values > high))
         rest = f"\n{beyond:.1%} beyond the axis" if beyond else ""
-        fig.note(ax, f"P(replicate ≥ observed) = {np.mean(values >= seen):.2f}{rest}")
+        chance = f"P(replicate ≥ observed) = {np.mean(values >= seen):.2f}"
+        fig.note(ax, chance + rest, left=bool(seen > (low + high) / 2))
     return check.finished(figure, axes, _name(stat, check), "")
 
 

@@ -51,7 +51,7 @@ def test_an_effect_for_each_row_is_integrated_out_by_default():
     result = fit.loo()
     assert result.elpd == pytest.approx(-1363.9, abs=0.4)
     assert result.pareto_k.max() < 0.7
-    assert "'id' is integrated out" in str(result)
+    assert "'id' are integrated out" in str(result)
     assert fit.waic().elpd == pytest.approx(-1363.9, abs=0.4)
     assert np.log(fit.cpo()).sum() == pytest.approx(result.elpd)
     assert stats.kstest(fit.loo_pit(), "uniform").pvalue > 0.05
