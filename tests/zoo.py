@@ -133,7 +133,7 @@ ZOO = {
     "exgaussian": _a("rt ~ x + (1|g)", "exgaussian"),
     "asym_laplace": _a("bf(y ~ x, quantile = 0.25)", "asym_laplace"),
     "lognormal": _a("positive ~ x + (1|g)", "lognormal"),
-    "shifted_lognormal": _a("rt ~ x", "shifted_lognormal"),
+    "shifted_lognormal": _a("rt ~ x + (1|g)", "shifted_lognormal"),
     "gamma": _a("positive ~ x + (1|g)", "gamma"),
     "weibull_cens": _a("positive | cens(cens, positive_end) ~ x", "weibull"),
     "exponential": _a("positive ~ x", "exponential"),

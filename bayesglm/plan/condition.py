@@ -56,6 +56,10 @@ class Conditioner:
         precisions = {block.id: _level_precision(block, draws) for block in plan.blocks}
         for _ in range(_MOST_STEPS):
             slopes = {dpar: self._derivatives(draws, etas, dpar) for dpar in self.dpars}
+            if (shift := matrices.response_shift(spec)) and "mu" in slopes:
+                nudged = self._derivatives(draws | {shift: 0.999 * draws[shift]}, etas, "mu")[0]
+                slope, curvature = slopes["mu"]
+                self.fixed["mu"][:, -1] = (nudged - slope) / (0.001 * draws[shift] * curvature)
             solved = self._eliminate(slopes, effects, precisions)
             steps: dict[int, np.ndarray] = {}
             for block in plan.blocks:

@@ -62,7 +62,16 @@ def location_parts(spec: Spec, design: Design) -> list[FixedPart]:
         below = counts.cumsum()[:-1] / counts.sum()
         weights = below * (1 - below) / np.sum(below * (1 - below))
         parts.append(FixedPart("mu", "thresholds", np.tile(-weights, (len(design), 1))))
+    if name := response_shift(spec):
+        # Its column depends on the parameters, so the conditioner fills it in.
+        parts.append(FixedPart("mu", name, np.zeros((len(design), 1))))
     return parts
+
+
+def response_shift(spec: Spec) -> str | None:
+    """A single parameter that is taken off the response, and so trades off against the effects."""
+    shifts = {parameter.name for parameter in spec.family.parameters if parameter.below_response}
+    return next((unknown.name for unknown in spec.unknowns if unknown.name in shifts), None)
 
 
 def location_matrix(parts: list[FixedPart], dpar: str, rows: int) -> np.ndarray:

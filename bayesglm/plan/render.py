@@ -57,7 +57,8 @@ def _fragments(plan: Plan) -> Iterator[Fragment]:
 def _coefficients(plan: Plan) -> Iterator[Fragment]:
     parts = location_parts(plan.spec, plan.design.take(slice(1)))
     if parts:
-        names = [f"[{p.name}]'" if p.name.startswith("Intercept") else p.name for p in parts]
+        scalars = {unknown.name for unknown in plan.spec.unknowns if unknown.kind == "real"}
+        names = [f"[{p.name}]'" if p.name in scalars else p.name for p in parts]
         stacked = reduce("append_row({}, {})".format, names)
         yield Fragment(
             "coefficients", {"stacked": stacked}, {"C": sum(p.matrix.shape[1] for p in parts)}

@@ -56,7 +56,9 @@ def test_every_reference_case_has_brms_s_priors(name):
     arguments = reference.arguments(name)
     table = bg.default_prior(**arguments)
     # The table rounds its numbers for print.
-    model = Model.of(**{k: v for k, v in arguments.items() if k != "data"}, sample_prior=False, data2=None)
+    model = Model.of(
+        **{k: v for k, v in arguments.items() if k != "data"}, sample_prior=False, data2=None
+    )
     table["density"] = [slot.density for slot in learn(model, arguments["data"]).spec.slots]
     for row in reference.CASES[name]["default_priors"]:
         class_ = "cor" if row["class"] == "L" else row["class"]

@@ -12,7 +12,9 @@ from tests import zoo
 if __name__ == "__main__":
     path = Path(__file__).with_name(f"format_{VERSION}.nc")
     fit = bg.brm(
-        bg.bf("zcount ~ scale(x) + f + s(z, k = 4) + mo(dose) + (x|h)", "zi ~ poly(z, 2) + (1|plot)"),
+        bg.bf(
+            "zcount ~ scale(x) + f + s(z, k = 4) + mo(dose) + (x|h)", "zi ~ poly(z, 2) + (1|plot)"
+        ),
         zoo.table(),
         "zero_inflated_poisson",
         bg.prior("gamma(2, 1)", "sd", group="plot", dpar="zi", on="precision"),
