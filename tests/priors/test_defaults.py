@@ -6,9 +6,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import bayesglm as bg
-from bayesglm.terms.learn import Model, learn
 from bayesglm.families import FAMILIES
 from bayesglm.priors.density import read
+from bayesglm.terms.learn import Model, learn
 from tests import reference, zoo
 from tests.terms.learning import allow_our_warnings, learned, small
 
