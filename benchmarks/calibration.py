@@ -24,6 +24,7 @@ from bayesglm.plan.plan import textbook
 from bayesglm.plan.recover import recover
 from bayesglm.plan.render import render
 from bayesglm.predict.scenario import Scenario
+from bayesglm.predict.timeline import latent_block
 from bayesglm.spec import Design, Draws, Posterior, Spec, Unknown
 from bayesglm.spec.names import effect_columns, sections
 from tests.zoo import ZOO
@@ -107,7 +108,10 @@ def replicate(name: str, broken: bool, seed: int) -> dict[str, float]:
     }
     truth = recover(plain, raw, rng)
     posterior = Posterior(spec, pd.DataFrame(index=design.index), design, truth, 1)
-    y = Scenario(posterior, design, seed=int(rng.integers(2**31))).simulate().array()[0]
+    # A latent process is among the parameters just drawn, and residuals are drawn afresh.
+    series = "conditional" if latent_block(spec) else None
+    scenario = Scenario(posterior, design, autocor=series, seed=int(rng.integers(2**31)))
+    y = scenario.simulate().array()[0]
     if spec.family.support.upper == 1 and not spec.family.support.closed[1]:
         y = np.minimum(y, 1 - 1e-16)  # A share can round to 1.
     simulated = replace(design, columns={**design.columns, "y": y.astype(float)})
@@ -188,7 +192,6 @@ def main() -> None:
         "share_warned": everything["_warned"].mean(),
         "least_p_without_jacobian": p_values(broken).min(),
     }
-    (ROOT / "benchmarks/calibration.json").write_text(json.dumps(report, indent=1) + "\n")
     shown = {name: tables[name] for name in CORE} | {"bernoulli, Jacobian dropped": broken}
     plot(shown, ROOT / "docs/images/calibration.png")
     print(json.dumps(report, indent=1))
