@@ -50,8 +50,7 @@ def _child(environment: dict[str, str]) -> subprocess.Popen[bytes]:
             child, its_environment = _idle.pop()
             if child.poll() is None and its_environment == environment:
                 return child
-            child.kill()
-            child.communicate()
+            _stop(child)
     return subprocess.Popen(
         [sys.executable, "-P", "-c", f"import {__name__} as module; module.serve()"],
         stdin=subprocess.PIPE,
@@ -67,8 +66,15 @@ if hasattr(os, "register_at_fork"):  # A forked process must not share its paren
 @atexit.register
 def _stop_idle() -> None:
     while _idle:
-        with _idle.pop()[0] as child:
-            child.kill()
+        _stop(_idle.pop()[0])
+
+
+def _stop(child: subprocess.Popen[bytes]) -> None:
+    """Closing its input lets a child remove its temporary files as it ends."""
+    with suppress(subprocess.TimeoutExpired):
+        child.communicate(timeout=3)
+    child.kill()
+    child.wait()
 
 
 def serve() -> None:
