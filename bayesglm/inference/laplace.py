@@ -159,7 +159,7 @@ def _disagreement(plan: Plan, exact: np.ndarray, approximate: np.ndarray) -> flo
     """The largest gap in a reported parameter's mean or sd, in the exact draws' errors."""
 
     def values(points: np.ndarray) -> np.ndarray:
-        return reported(plan.spec, parameters(plan, {"q": points[:, : plan.layout.size]})).values
+        return reported(plan.spec, parameters(plan, from_points(plan, points))).values
 
     truth, guess = values(exact), values(approximate)
     varies = np.ptp(guess, axis=0) > 0

@@ -65,14 +65,17 @@ def conditional_fragments(plan: Plan, block: Varying) -> Iterator[Fragment]:
         yield Fragment("functions/level_back_solve")
     mixing = plan.summaries[block.id].mixing
     data = {} if mixing is None else {f"mixing_{block.id}": mixing}
+    is_early = bool(plan.trends and block in plan.trends.pulls)
+    context = {"mixed": bool(data), "is_early": is_early}
     yield Fragment(
-        "plan/conditioned_effects", block.conditioning(current) | {"mixed": bool(data)}, data
+        "plan/conditioned_effects", block.conditioning(current) | context, data, is_early=is_early
     )
 
 
 def current_summary(summary: LevelSummary, coefs: np.ndarray, draws: Draws) -> tuple[Any, Any]:
     """Each draw's information (draw, level, coef, coef) and score (draw, level, coef)."""
-    score = summary.score - coefs @ summary.coupling.T
+    # A smooth whose trend the coefficients follow has no coupling to them.
+    score = summary.score - coefs[:, : summary.coupling.shape[1]] @ summary.coupling.T
     for id, matrix in summary.neighbours.items():
         score -= flat(draws[f"r_{id}"]) @ matrix.T
     information = summary.information[None]

@@ -21,13 +21,17 @@ from bayesglm.plan.plan import Plan
 from bayesglm.plan.recover import recover
 from bayesglm.plan.render import render
 from bayesglm.plan.shares import Peak
+from bayesglm.plan.trends import has_trends, with_trends
 from bayesglm.plan.whitening import Whitening, refine
 
 _MOST_ROUNDS = 6
 MOST_PARAMETERS = 5000
+# A tolerance, in sds, that one round of the search for a peak usually meets.
+_ROUGH = 5
 # A well-conditioned effect has a curvature of about 1.
 _WALL = 20.0
 _CONDITIONED = "are sampled around their conditional mean."
+_FOLLOWING = "The coefficients follow the trends of the smooths."
 _WHITENED = "The parameters are whitened by a pilot fit."
 
 
@@ -55,10 +59,12 @@ def pilot(
         raise
     except (np.linalg.LinAlgError, EngineError) as error:
         raise PilotFailed(str(error)) from error
-    notes = [note for note in plan.notes if not note.endswith((_CONDITIONED, _WHITENED))]
+    notes = [
+        note for note in plan.notes if not note.endswith((_CONDITIONED, _FOLLOWING, _WHITENED))
+    ]
     if conditioned := [block.name for block in plan.sampled if block.id in plan.summaries]:
         notes.append(f"The effects of {', '.join(conditioned)} {_CONDITIONED}")
-    return replace(plan, notes=(*notes, _WHITENED))
+    return replace(plan, notes=(*notes, *([_FOLLOWING] if plan.trends else []), _WHITENED))
 
 
 def _fit(
@@ -75,10 +81,12 @@ def _fit(
         plan = replace(plan, whitening=Whitening.linear(layout, centre, root))
         if conditioner:
             draw = at_centre(plan) | ({} if round else effects)
-            plan = replace(plan, summaries=conditioner.condition(draw).summaries)
+            plan = replace(plan, summaries=conditioner.condition(draw).summaries, trends=None)
         objective, before = objective_of(plan, report), centre
         rough = conditioner is not None and round == 0
-        centre, root = find_mode(objective, centre, root, layout.hypers, 5 if rough else tolerance)
+        centre, root = find_mode(
+            objective, centre, root, layout.hypers, _ROUGH if rough else tolerance
+        )
         if not conditioner or (
             not rough and np.abs(np.linalg.solve(root, centre - before)).max() < 1.5
         ):
@@ -89,6 +97,11 @@ def _fit(
         objective = objective_of(plan, report)
         centre, root = find_mode(objective, centre, root, layout.hypers, tolerance)
     peak = Peak(centre, root, objective(centre)[0] + np.linalg.slogdet(root)[1])
+    plan = replace(plan, whitening=Whitening.linear(layout, centre, root))
+    if has_trends(plan):
+        plan, root = with_trends(plan, at_centre(plan))
+        objective = objective_of(plan, report)
+        centre, root = find_mode(objective, centre, root, layout.hypers, _ROUGH)
     whitening = refine(Whitening.linear(layout, centre, root), objective)
     return replace(plan, whitening=whitening, peak=peak)
 

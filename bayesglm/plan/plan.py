@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesglm.core import Design, Draws, Spec, Varying
+from bayesglm.core.joint import JointEffects
+from bayesglm.core.loadings import ByBasis
 from bayesglm.families.family import Family
 from bayesglm.plan.shares import Peak, Share
 from bayesglm.plan.whitening import Whitening
@@ -15,6 +17,7 @@ from bayesglm.textbook.layout import Layout
 
 if TYPE_CHECKING:
     from bayesglm.plan.overlap import Overlap
+    from bayesglm.plan.trends import Trends
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +83,8 @@ class Plan:
         If the posterior has several peaks, the part of it that this plan samples.
     overlap
         How the whitened coefficients are widened as blocks come to stand in for them.
+    trends
+        How the whitened coefficients follow the smooths, whose summaries then leave them out.
     summaries
         By block id. A sampled block that has none is non-centred.
     integrated
@@ -103,6 +108,7 @@ class Plan:
     peak: Peak | None = None
     share: Share | None = None
     overlap: "Overlap | None" = None
+    trends: "Trends | None" = None
     summaries: Mapping[int, LevelSummary] = field(default_factory=dict)
     integrated: Varying | None = None
     compressed: Mapping[str, np.ndarray] | None = None
@@ -119,9 +125,15 @@ class Plan:
         return replace(self, notes=(*self.notes, note), **changes)
 
 
+def is_smooth(block: Varying) -> bool:
+    """Whether it has an effect for each function of a basis, all with one sd."""
+    return isinstance(block.loads, ByBasis) and not isinstance(block, JointEffects)
+
+
 def textbook(spec: Spec, design: Design) -> Plan:
-    # Small blocks first: a coarse factor is then conditioned on before the finer ones in it.
+    # Smooths first, for their trends. Then small blocks: a coarse factor is conditioned on before
+    # the finer ones in it.
     blocks = sorted(
-        spec.varying, key=lambda block: (block.in_sequence, block.size, not block.is_spatial)
+        spec.varying, key=lambda x: (x.in_sequence, not is_smooth(x), x.size, not x.is_spatial)
     )
     return Plan(spec, design, spec.family, Layout(spec), tuple(blocks))

@@ -19,11 +19,23 @@ def parameters(plan: Plan, raw: Mapping[str, np.ndarray]) -> Draws:
     """Everything but the varying effects."""
     size = len(next(iter(raw.values())))
     if plan.whitening:
-        raw = plan.layout.constrain(plan.whitening.free(raw["q"]))
+        free = plan.whitening.free(raw["q"])
+        raw = plan.layout.constrain(_following(plan, free, raw) if plan.trends else free)
     draws = plan.layout.join(raw, size)
     if plan.overlap:
         draws |= plan.overlap.applied(draws)
     return plan.spec.with_derived(draws)
+
+
+def _following(plan: Plan, free: np.ndarray, raw: Mapping[str, np.ndarray]) -> np.ndarray:
+    """With the smooths' trends. A smooth that `raw` lacks is at its conditional mean."""
+    assert plan.trends
+    size = len(free)
+    draws = plan.layout.join(plan.layout.constrain(free), size)
+    for block in plan.trends.pulls:
+        z = raw.get(f"z_{block.id}", np.zeros((size, block.size))).reshape(size, *block.shape)
+        draws[f"r_{block.id}"] = _effects(plan, block, draws, np.empty((size, 0)), z)
+    return plan.trends.applied(free, draws)
 
 
 def recover(plan: Plan, raw: Mapping[str, np.ndarray], rng: np.random.Generator) -> Draws:

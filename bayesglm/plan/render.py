@@ -50,14 +50,20 @@ def _fragments(plan: Plan, shown: bool) -> Iterator[Fragment]:
         yield from likelihood.response(spec, plan.family, design)
     if plan.whitening:
         yield plan.whitening.fragment()
-    yield from declarations(spec, plan.layout, bool(plan.whitening), shown)
-    yield from predictors.terms(spec, design if has_rows else None, instead)
+    rows, smooths = design if has_rows else None, list(plan.trends.pulls if plan.trends else ())
+    trends = list(predictors.terms(spec, smooths, rows, instead))
+    trends += [fragment for block in smooths for fragment in conditional_fragments(plan, block)]
+    trends += [plan.trends.fragment()] if plan.trends else []
+    yield from declarations(spec, plan.layout, bool(plan.whitening), shown, trends)
+    yield from predictors.terms(
+        spec, (x for x in spec.components if x not in smooths), rows, instead
+    )
     if plan.overlap:
         yield plan.overlap.fragment()
     yield priors.shown_priors(spec) if shown else priors.priors(spec)
     if plan.summaries or plan.compressed:
         yield from _coefficients(plan)
-    for block in plan.sampled:
+    for block in (block for block in plan.sampled if block not in smooths):
         conditional = block.id in plan.summaries
         yield from conditional_fragments(plan, block) if conditional else block.stan_effects()
     if has_rows:

@@ -29,7 +29,7 @@ class Fragment:
 
     Each Jinja block of the template goes to the section of the same name. A block `outputs` defines
     variables that the model needs and a reader may want. A function appears once however often it
-    is asked for.
+    is asked for. If it `is_early`, its `model` block goes among the transformed parameters.
 
     Every template also gets `shown`, and `size(name, count)` for a parameter's length: a number
     in a program that is shown, and else data, so that one compiled program serves any length.
@@ -39,6 +39,7 @@ class Fragment:
     context: Mapping[str, Any] = field(default_factory=dict)
     data: Mapping[str, Any] = field(default_factory=dict)
     namespace: Namespace | None = None
+    is_early: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +107,10 @@ def assemble(header: Iterable[str], fragments: Iterable[Fragment], shown: bool =
                 text = text if name == "functions" else space.variables(text)
                 text = space.functions(text, functions.get(space, ()))
             if text and not (name == "functions" and text in sections[name]):
-                sections[places.get(name, name)].append(text)
+                is_moved = fragment.is_early and name == "model"
+                sections["transformed_parameters" if is_moved else places.get(name, name)].append(
+                    text
+                )
         if space:
             own = {space.variables(name): values for name, values in own.items()}
         if repeated := data.keys() & own.keys():

@@ -1,11 +1,11 @@
 """Fragments that declare the parameters."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from bayesglm.core import Spec
+from bayesglm.core import Parameter, Spec
 from bayesglm.errors import listed
 from bayesglm.stan.program import Fragment, literal
 from bayesglm.textbook.layout import Declaration, Layout
@@ -14,29 +14,40 @@ _TYPES = {"real": "real", "correlation": "cholesky_factor_corr"}
 
 
 def declarations(
-    spec: Spec, layout: Layout, from_free: bool, shown: bool = False
+    spec: Spec,
+    layout: Layout,
+    from_free: bool,
+    shown: bool = False,
+    between: Sequence[Fragment] = (),
 ) -> Iterator[Fragment]:
-    """With `from_free`, parameters are read from the vector `free` and are not sampled directly."""
-    for parameter in spec.parameters:
-        declarations = layout.declarations[parameter.name]
-        for declaration in declarations:
-            yield _declaration(declaration, layout, from_free, shown)
-        if len(declarations) > 1:
-            places = {
-                declaration.name: np.array(declaration.positions) + 1
-                for declaration in declarations
-            }
-            data = {f"in_{name}": at for name, at in places.items()} | {
-                f"K_{parameter.name}": parameter.size
-            }
-            yield Fragment(
-                "textbook/joined", {"parameter": parameter, "places": places}, {} if shown else data
-            )
+    """With `from_free`, parameters are read from the vector `free` and are not sampled directly.
+
+    Any fragments `between` come after the hyperparameters, and before the coefficients.
+    """
+    later = [one for one in spec.parameters if between and one.is_location]
+    for parameter in (one for one in spec.parameters if one not in later):
+        yield from _whole(parameter, layout, from_free, shown)
+    yield from between
+    for parameter in later:
+        yield from _whole(parameter, layout, from_free, shown)
     for parameter, level in layout.levelled if from_free else ():
         moved = [f"{level.name}[{k + 1}]" for k in level.positions] or [level.name]
         yield Fragment(
             "textbook/level", {"name": parameter.name, "levels": moved, "sign": level.sign}
         )
+
+
+def _whole(
+    parameter: Parameter, layout: Layout, from_free: bool, shown: bool
+) -> Iterator[Fragment]:
+    parts = layout.declarations[parameter.name]
+    yield from (_declaration(part, layout, from_free, shown) for part in parts)
+    if len(parts) > 1:
+        places = {part.name: np.array(part.positions) + 1 for part in parts}
+        data: dict[str, Any] = {f"in_{name}": at for name, at in places.items()}
+        data[f"K_{parameter.name}"] = parameter.size
+        context = {"parameter": parameter, "places": places}
+        yield Fragment("textbook/joined", context, {} if shown else data)
 
 
 def _declaration(

@@ -1,14 +1,17 @@
 """Fragments for the linear predictors."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from bayesglm.core import Design, Spec, Term, suffix
+from bayesglm.core.components import Component
 from bayesglm.stan.program import Fragment
 
 
-def terms(spec: Spec, rows: Design | None, without: Collection[Term] = ()) -> Iterator[Fragment]:
-    """What each component declares. The terms in `without` get no rows."""
-    for part in spec.components:
+def terms(
+    spec: Spec, parts: Iterable[Component], rows: Design | None, without: Collection[Term]
+) -> Iterator[Fragment]:
+    """What each of `parts` declares. The terms in `without` get no rows."""
+    for part in parts:
         yield from part.stan(spec, None if part in without else rows)
 
 

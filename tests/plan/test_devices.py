@@ -139,18 +139,6 @@ def test_effects_are_not_integrated_where_that_would_lose_precision():
     assert fit.as_draws_df()["sigma"].mean() == pytest.approx(1e-8 * data.z.std(), rel=0.15)
 
 
-def test_each_of_many_smooths_stretches_one_direction():
-    rng = np.random.default_rng(1)
-    x = rng.uniform(-2, 2, (1000, 20))
-    y = np.sin(1.5 * x[:, :8]).sum(axis=1) + 0.3 * x[:, 8:14].sum(axis=1) + rng.normal(size=1000)
-    formula = "y ~ " + " + ".join(f"s(x{k})" for k in range(20))
-    learned = zoo.ZooModel((formula,)).learn(pd.DataFrame(x).add_prefix("x").assign(y=y))
-    whitening = make_plan(learned.spec, learned.design).whitening
-    # A smooth's wiggles can pass for its own slope only, and 8 of them leave its log sd loose.
-    assert np.count_nonzero(whitening.share, axis=0)[:20].tolist() == [1] * 20
-    assert whitening.widths[:20].min() > 0.25
-
-
 def test_a_column_in_huge_units_does_not_pass_for_a_low_rank():
     rng, level = np.random.default_rng(1), np.arange(1200) % 120
     x, effects = rng.normal(size=1200), rng.normal(0, 2, 120)

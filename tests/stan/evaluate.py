@@ -16,7 +16,7 @@ def programs(spec, design, tuned=False, normalised=True):
     declared = list(parameters.declarations(spec, Layout(spec), False))
     rows = [
         *likelihood.response(spec, spec.family, design),
-        *predictors.terms(spec, design),
+        *predictors.terms(spec, spec.components, design, ()),
         *predictors.predictors(spec, {}),
         *likelihood.likelihood(spec, spec.family, design, tuned, normalised),
     ]
