@@ -11,6 +11,7 @@ from bayesglm.engines.stanli import load
 from bayesglm.inference.diagnostics import convergence
 from bayesglm.inference.normal import Normal, evaluate
 from bayesglm.inference.nuts import Chains
+from bayesglm.plan.logged import log_jacobian, logged
 from bayesglm.plan.points import to_points
 from bayesglm.plan.render import render
 
@@ -65,6 +66,7 @@ def _bridge(exact: np.ndarray, proposed: np.ndarray, chains: int) -> tuple[float
 def _dropped_constants(chains: Chains, design: Design, point: np.ndarray) -> float:
     """What the program leaves out: the likelihood's constants, and the whitening's volume."""
     plan = chains.plan
-    whole = render(replace(plan, design=design, family=plan.spec.family, normalised=True))
-    gap = evaluate(whole, point[None])[0] - evaluate(chains.program, point[None])[0]
+    whole = replace(plan, design=design, family=plan.spec.family, normalised=True)
+    gap = evaluate(render(logged(whole)), point[None])[0] + log_jacobian(whole)
+    gap -= evaluate(chains.program, point[None])[0]
     return float(gap[0] + (np.linalg.slogdet(plan.whitening.root)[1] if plan.whitening else 0))

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from bayesglm.core import Design, Spec
 from bayesglm.plan import collapse, integrate
+from bayesglm.plan.logged import logged
 from bayesglm.plan.mode import PilotFailed
 from bayesglm.plan.peaks import find_peaks
 from bayesglm.plan.plan import Plan, textbook
@@ -15,7 +16,7 @@ def make_plans(spec: Spec, design: Design, report: Callable[[], None] = lambda: 
     `report` is called as the work goes on.
     """
     plain = textbook(spec, design)
-    reduced = integrate.integrate(plain)
+    reduced = integrate.integrate(logged(plain))
     for start in (reduced, plain) if reduced.integrated else (reduced,):
         try:
             plans = find_peaks(collapse.collapse(start), report)

@@ -11,6 +11,7 @@ import numpy as np
 
 from bayesglm.core import Design, Spec
 from bayesglm.plan import collapse, integrate, make_plans, pilot
+from bayesglm.plan.logged import logged
 from bayesglm.plan.mode import PilotFailed
 from bayesglm.plan.plan import Plan, textbook
 from bayesglm.plan.render import render
@@ -31,7 +32,7 @@ class Planner:
     """The plans for a model, from the quickest to the surest. The work is done as it is needed."""
 
     def __init__(self, spec: Spec, design: Design, cores: int) -> None:
-        self.plain, self.cores = textbook(spec, design), cores
+        self.design, self.plain, self.cores = design, logged(textbook(spec, design)), cores
         self.report: Callable[[], None] = lambda: None
         # Why each stand-in that was tried is not in use.
         self.rejections: list[str] = []
@@ -39,7 +40,7 @@ class Planner:
 
     @cached_property
     def exact(self) -> list[Plan]:
-        return make_plans(self.plain.spec, self.plain.design, self.report)
+        return make_plans(self.plain.spec, self.design, self.report)
 
     def next_plans(self, report: Callable[[], None]) -> list[Plan]:
         """A plan with the next stand-in that passes a trial, or else the exact plans."""
