@@ -9,10 +9,12 @@ from bayesglm.engines.run import Samples
 from bayesglm.inference.correction import checked_spread, correction
 from bayesglm.inference.diagnostics import LEAST_BFMI, Health
 from bayesglm.inference.initial import InitialValues
+from bayesglm.inference.metric import RIDGE, metric_along_ridges
 from bayesglm.inference.result import Result
 from bayesglm.inference.sampler import Sampler, Tuning
 from bayesglm.inference.settings import Settings
 from bayesglm.plan import Plan
+from bayesglm.plan.derivatives import are_coupled
 from bayesglm.plan.points import to_points
 from bayesglm.plan.recover import recover
 from bayesglm.plan.render import render
@@ -34,8 +36,9 @@ _MENDABLE, _LEFT_BY_MENDING = 0.04, 0.25
 # How many times its first length a chain may reach, if its paths are short and if they are long.
 _MOST_GROWTH, _MOST_COSTLY_GROWTH = 8, 2
 _LONG_PATH, _LONGEST_PATH = 64, 500
-# A variance this many times the pilot's marks a ridge. With a metric along it, chains mix quickly.
-_RIDGE, _MOST_DENSE, _GROWTH_ON_RIDGES = 9.0, 500, 4
+_GROWTH_ON_RIDGES = 4
+# Draws in each chain of a trial run.
+_TRIAL = 100
 # Chains that disagree by this much have not warmed up.
 _UNSETTLED_RHAT = 1.1
 
@@ -107,7 +110,11 @@ def sample_until_healthy(
     tuning, reruns = _first_tuning(plan, settings)
     mendings = _MOST_MENDINGS if reruns else 0
     may_extend = bool(reruns) and settings.chains * settings.draws >= _ENOUGH_DRAWS
-    samples, notes = sampler.start(inits, tuning), list[str]()
+    notes: list[str] = []
+    if may_extend and settings.draws > 2 * _TRIAL:
+        samples, tuning = _first_run(plan, sampler, inits, tuning)
+    else:
+        samples = sampler.start(inits, tuning)
 
     def remedy(chains: Chains) -> tuple[bool, int]:
         """Whether to run again, and else how many times as long the chains should be."""
@@ -119,8 +126,8 @@ def sample_until_healthy(
         return again, _growth(health, steps, tuning.thin // settings.thin) if may_extend else 1
 
     # Where the pilot's scales are off, a new run with an adapted metric is the better remedy.
-    is_scaled = plan.whitening and samples.values["q"].var(axis=(0, 1)).max() < _RIDGE / 2
-    mendable = _MENDABLE if is_scaled else 0.0
+    is_scaled = plan.whitening and samples.values["q"].var(axis=(0, 1)).max() < RIDGE / 2
+    mendable = _MENDABLE if is_scaled or tuning.metric == "dense_e" else 0.0
     while True:
         diverging = samples.statistics["diverging"]
         if mendings and 0 < diverging.sum() <= max(max(_STRAY, mendable) * diverging.size, 1):
@@ -154,7 +161,7 @@ def sample_until_healthy(
             continue
         # Mixing this slow shows that the pilot's scales are off, so a metric is adapted first.
         adapts = tuning.metric == "unit_e" and (growth > 2 or steps > _LONG_PATH)
-        metric = _along_ridges(plan, samples) if adapts and steps <= _LONG_PATH else None
+        metric = _metric(plan, sampler, samples) if adapts and steps <= _LONG_PATH else None
         if metric is not None:
             tuning = tuning._replace(metric="dense_e")
             adapts, growth = False, min(growth, _GROWTH_ON_RIDGES)
@@ -168,20 +175,24 @@ def sample_until_healthy(
         samples = sampler.extend(samples, tuning, growth, adapts, metric)
 
 
-def _along_ridges(plan: Plan, samples: Samples) -> np.ndarray | None:
-    """For each chain, an inverse metric that is as long as the draws are along any ridges.
+def _first_run(
+    plan: Plan, sampler: Sampler, inits: InitialValues, tuning: Tuning
+) -> tuple[Samples, Tuning]:
+    """Conditioning ignores how the effects of two formulas trade off, so those get a trial run."""
+    formulas = {dpar for block in plan.blocks for dpar in block.dpars}
+    if len(formulas) < 2 or are_coupled(plan.spec) or not plan.whitening:
+        return sampler.start(inits, tuning), tuning
+    trial = sampler.start(inits, tuning, _TRIAL)
+    if (metric := _metric(plan, sampler, trial)) is None:
+        return sampler.extend(trial, tuning, 1, False, None), tuning
+    tuning = tuning._replace(metric="dense_e")
+    return sampler.restart(trial, tuning, metric), tuning
 
-    A ridge is a direction in which they spread much further than the pilot expected. It is seldom
-    one coordinate, so a diagonal metric cannot follow it.
-    """
-    if (points := to_points(plan, by_draw(samples))).shape[1] > _MOST_DENSE:
+
+def _metric(plan: Plan, sampler: Sampler, samples: Samples) -> np.ndarray | None:
+    if not plan.whitening:
         return None
-    variances, directions = np.linalg.eigh(np.atleast_2d(np.cov(points.T)))
-    if variances[-1] < _RIDGE:
-        return None
-    excess = np.where(variances > _RIDGE / 3, variances - 1, 0)
-    metric = np.eye(len(excess)) + (directions * excess) @ directions.T
-    return np.tile((metric + metric.T) / 2, (len(samples.statistics["lp"]), 1, 1))
+    return metric_along_ridges(sampler.program, to_points(plan, by_draw(samples)))
 
 
 def _corrected(chains: Chains, check: Check, spread: float, rng: np.random.Generator) -> Chains:

@@ -13,6 +13,8 @@ from bayesglm.inference.settings import Settings
 from bayesglm.stan.program import Program
 
 _FIRST_STEP = 0.5
+# Stan adapts no metric in a warm-up of under 20 iterations.
+_STEP_WARMUP = 19
 
 
 class Tuning(NamedTuple):
@@ -31,9 +33,14 @@ class Sampler:
     settings: Settings
     rng: np.random.Generator
 
-    def start(self, inits: InitialValues, tuning: Tuning) -> Samples:
+    def start(self, inits: InitialValues, tuning: Tuning, draws: int | None = None) -> Samples:
+        """With `draws`, it is a trial run of that many."""
         starts = [inits.draw(self.rng) for _ in range(self.settings.chains)]
-        return self._run(starts, self.settings.draws, tuning, _FIRST_STEP, None)
+        return self._run(starts, draws or self.settings.draws, tuning, _FIRST_STEP, None)
+
+    def restart(self, samples: Samples, tuning: Tuning, metric: np.ndarray) -> Samples:
+        """All new draws, from where the chains are, with this dense inverse metric."""
+        return self._go_on(self._stepped(samples, tuning, metric), self.settings.draws, tuning)
 
     def mend(self, samples: Samples, tuning: Tuning) -> Samples:
         """Take chains back to before their first divergence, and on with steps half as long.
@@ -61,23 +68,32 @@ class Sampler:
     ) -> Samples:
         """Carry the chains on to `growth` times their length, and thin them evenly.
 
-        `tuning` has the new thinning. Its warm-up comes first only if the run `adapts`. A new
-        inverse `metric` comes with shorter steps, since none are adapted to it.
+        `tuning` has the new thinning. Its warm-up comes first only if the run `adapts`. A `growth`
+        of 1 makes a trial run up to its full length.
         """
-        step = float(np.median(samples.statistics["step_size"][:, -1]))
         kept = slice(growth - 1, None, growth)
-        new = self._run(
-            [_draw_of(samples, k, -1) for k in range(self.settings.chains)],
-            self.settings.draws - self.settings.draws // growth,
-            tuning if adapts else tuning._replace(warmup=0),
-            step if metric is None else 0.75 * step,
-            samples.inverse_metric if metric is None else metric,
-        )
+        count = self.settings.draws - samples.statistics["lp"][:, kept].shape[1]
+        last = samples if metric is None else self._stepped(samples, tuning, metric)
+        new = self._go_on(last, count, tuning, tuning.warmup if adapts else 0)
         values, statistics = (
             {name: np.concatenate([old[name][:, kept], fresh[name]], axis=1) for name in old}
             for old, fresh in ((samples.values, new.values), (samples.statistics, new.statistics))
         )
         return Samples(values, statistics, new.inverse_metric)
+
+    def _stepped(self, samples: Samples, tuning: Tuning, metric: np.ndarray) -> Samples:
+        """One more draw, after a warm-up that adapts the step size alone to this metric."""
+        samples = replace(samples, inverse_metric=np.tile(metric, (self.settings.chains, 1, 1)))
+        return self._go_on(samples, 1, tuning._replace(thin=1), _STEP_WARMUP)
+
+    def _go_on(self, samples: Samples, draws: int, tuning: Tuning, warmup: int = 0) -> Samples:
+        return self._run(
+            [_draw_of(samples, k, -1) for k in range(self.settings.chains)],
+            draws,
+            tuning._replace(warmup=warmup),
+            float(np.median(samples.statistics["step_size"][:, -1])),
+            samples.inverse_metric,
+        )
 
     def _run(
         self,

@@ -11,6 +11,7 @@ import bayesglm as bg
 from bayesglm.engines import stanli
 from bayesglm.inference import Settings, nuts
 from bayesglm.plan import make_plan
+from benchmarks import hard_models
 from tests import zoo
 
 # A funnel that no step size can follow: sigma has no lower limit that three rows could set.
@@ -122,12 +123,27 @@ def test_chains_that_crawl_along_a_ridge_go_on_with_a_metric_that_follows_it(mon
     plan = replace(plan, whitening=replace(plan.whitening, root=root))
     runs = spoil_first_run(monkeypatch, crawl)
     nuts.sample_until_healthy(plan, Settings(cores=1), np.random.default_rng(1))
-    run, samples = runs[1]
+    run, samples = runs[2]  # The one before adapts the step size.
     assert (run.metric, run.warmup, run.thin) == ("dense_e", 0, 4)
     variances, directions = np.linalg.eigh(run.inverse_metric[0])
     assert variances[-2:] == pytest.approx([1, 25], rel=0.3)
     assert abs(directions[:, -1] @ ridge) > 0.98
     assert samples.statistics["acceptance_rate"].mean() > 0.8
+
+
+def test_effects_that_trade_off_between_formulas_get_their_metric_from_a_trial_run():
+    fit = bg.brm(**hard_models.varying_shift(np.random.default_rng(5)), seed=1)
+    assert not any("ran again" in note for note in fit.result.notes)
+    assert fit.result.statistics["n_steps"].mean() < 20
+    assert fit.summary().table["ess_bulk"].min() > 1000
+
+
+def test_a_trial_run_that_finds_no_ridge_is_kept(monkeypatch):
+    runs = spoil_first_run(monkeypatch, lambda samples: None)
+    formula = bg.bf("Reaction ~ Days + (1|Subject)", "sigma ~ (1|Subject)")
+    fit = bg.brm(formula, bg.datasets.load("sleepstudy"), seed=1)
+    assert [(run.warmup, run.draws) for run, _ in runs] == [(100, 100), (0, 900)]
+    np.testing.assert_array_equal(fit.result.statistics["lp"][:, :100], runs[0][1].statistics["lp"])
 
 
 def test_a_users_own_settings_are_never_overridden():
