@@ -66,6 +66,8 @@ class FamilyParameter:
         Whether `rate()` multiplies it.
     below_response
         Whether the smallest response is its upper bound.
+    is_separable
+        Whether the likelihood is a factor in it alone, times one in the other parameters.
     neutral
         The value that leaves it out of the model, which it has unless a formula gives it another.
     label
@@ -95,6 +97,7 @@ class FamilyParameter:
     natural: "Callable[[Values], np.ndarray] | None" = None
     typical: Callable[[Columns], float] | None = None
     is_multiplier: bool = False
+    is_separable: bool = False
 
     @property
     def title(self) -> str:

@@ -30,7 +30,7 @@ ONE = RowSet("one", "that are 1", lambda c: c["y"] == 1)
 ABOVE_ZERO = RowSet("positive", "above 0", lambda c: c["y"] > 0)
 INSIDE = RowSet("inside", "between 0 and 1", lambda c: (c["y"] > 0) & (c["y"] < 1))
 _ZI = probability("zi", "chance of an extra zero", 0.3)
-_HU = probability("hu", "chance of a zero", 0.3)
+_HU = replace(probability("hu", "chance of a zero", 0.3), is_separable=True)
 
 
 def only(rows: RowSet, law: StanLaw) -> list[StanTerm]:

@@ -38,7 +38,7 @@ _DISC = FamilyParameter(
     brms_intercept="normal(0, 1)",
     neutral=1.0,
 )
-_HU = probability("hu", "chance of the lowest category", 0.3)
+_HU = replace(probability("hu", "chance of the lowest category", 0.3), is_separable=True)
 
 
 def first_on_scale(family: Family) -> int:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from bayesglm.core import Draws, Spec
 from bayesglm.core.names import effects, reported
@@ -23,24 +24,35 @@ def convergence(values: np.ndarray, chains: int, ess: bool = True) -> dict[str, 
     from arviz_stats.base import array_stats
 
     table = {name: np.full(values.shape[1], np.nan) for name in ("rhat", "ess_bulk", "ess_tail")}
-    varies = np.ptp(values, axis=0) > 0
-    if varies.any() and len(values) >= _FEWEST_DRAWS * chains:
-        # ArviZ takes a spread below 1e-15 for a constant, so give it ordinary units.
-        chosen = values[:, varies]
-        by_chain = ((chosen - chosen.mean(0)) / chosen.std(0)).T.reshape(varies.sum(), chains, -1)
-        halves = (
-            by_chain[..., : by_chain.shape[-1] // 2 * 2].reshape(len(by_chain), 2, -1)
-            if chains == 1
-            else by_chain
-        )
-        with np.errstate(all="ignore"):  # A chain that never moves has no variance.
-            table["rhat"][varies] = array_stats.rhat(halves)
-            if ess:
-                table["ess_bulk"][varies] = array_stats.ess(by_chain)
-                table["ess_tail"][varies] = array_stats.ess(
-                    by_chain, method="tail", prob=(0.05, 0.95)
-                )
+    varies = (np.ptp(values, axis=0) > 0) & np.isfinite(values).all(axis=0)
+    if not varies.any() or len(values) < _FEWEST_DRAWS * chains:
+        return table
+    by_chain = values[:, varies].T.reshape(varies.sum(), chains, -1)
+    half = by_chain.shape[-1] // 2
+    halves = np.concatenate([by_chain[..., :half], by_chain[..., -half:]], axis=1)
+    bulk = _normal_scores(halves)
+    folded = _normal_scores(np.abs(halves - np.median(halves, axis=(1, 2), keepdims=True)))
+    with np.errstate(all="ignore"):  # A chain that never moves has no variance.
+        rhats = (array_stats.rhat(scores, method="identity") for scores in (bulk, folded))
+        table["rhat"][varies] = np.fmax(*rhats)
+        if ess:
+            table["ess_bulk"][varies] = array_stats.ess(bulk, method="identity")
+            table["ess_tail"][varies] = array_stats.ess(by_chain, method="tail", prob=(0.05, 0.95))
     return table
+
+
+def _normal_scores(draws: np.ndarray) -> np.ndarray:
+    """Each parameter's draws as Phi^-1((rank - 3/8) / (count + 1/4)) (Vehtari et al., 2021).
+
+    Tied draws share their mean rank. ArviZ's own ranking would take a fifth of a small fit's time.
+    """
+    count, scores = draws[0].size, np.empty(draws.shape)
+    by_half_rank = special.ndtri((np.arange(2 * count - 1) / 2 + 5 / 8) / (count + 1 / 4))
+    for values, own in zip(draws.reshape(-1, count), scores.reshape(-1, count), strict=True):
+        order = values.argsort()
+        edges = np.r_[0, np.flatnonzero(np.diff(values[order])) + 1, count]
+        own[order] = by_half_rank[edges[:-1] + edges[1:] - 1].repeat(np.diff(edges))
+    return scores
 
 
 def effects_rhat(spec: Spec, draws: Draws, chains: int, least: float = 0) -> tuple[float, str]:
@@ -130,6 +142,12 @@ class Health:
     @property
     def hits_depth(self) -> bool:
         return self.depth_hits > 0.01 * self.draws
+
+    @property
+    def rhat_excess(self) -> float:
+        """The worst R-hat's distance from 1, as a multiple of its limit's."""
+        pairs = (self.rhat, self.parameters / 10), (self.effects_rhat, 10 + self.effects)
+        return float(np.fmax(*((rhat[0] - 1) / (_most_rhat(count) - 1) for rhat, count in pairs)))
 
     def faults(self, least_bulk: float = 0) -> list[str]:
         """What is wrong, a phrase each."""

@@ -47,7 +47,7 @@ def laplace(plans: Sequence[Plan], settings: Settings) -> Result:
     program, rng = render(plan), np.random.default_rng(settings.seed)
     points, check = _corrected(plan, program, settings, rng)
     return Result(
-        recover(plan, from_points(plan, points), rng),
+        recover(plan, from_points(plan, points), rng, settings.usable_cores),
         settings.chains,
         {},
         program.code,

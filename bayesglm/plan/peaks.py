@@ -40,14 +40,15 @@ def find_peaks(plan: Plan, report: Callable[[], None]) -> list[Plan]:
     """
     if not (reasons(plan.spec) and 0 < plan.layout.size <= pilot.MOST_PARAMETERS):
         return [pilot.pilot(plan, report)]
+    known = None if plan.blocks else pilot.objective_of(pilot.at_start(plan), report)
     try:
-        found, failure = [first := _best_pilot(plan, report)], None
+        found, failure = [first := _best_pilot(plan, report, known)], None
     except PilotFailed as error:
         found, failure, first = [], error, pilot.at_start(plan)
     with np.errstate(all="ignore"):
-        for start in _other_tops(first, report):
+        for start in _other_tops(first, report, known):
             with suppress(PilotFailed):
-                found = _with_peak(found, pilot.pilot(plan, report, start))
+                found = _with_peak(found, pilot.pilot(plan, report, start, objective=known))
     if failure and not found:
         raise failure
     found = list(filter(_is_upright, found)) or found
@@ -64,9 +65,9 @@ def find_peaks(plan: Plan, report: Callable[[], None]) -> list[Plan]:
     return [replace(one, share=Share(peaks, k)) for k, one in enumerate(found)]
 
 
-def _best_pilot(plan: Plan, report: Callable[[], None]) -> Plan:
+def _best_pilot(plan: Plan, report: Callable[[], None], known: Objective | None) -> Plan:
     """From typical values, unless other shrunk coefficients lead to clearly more mass."""
-    best = pilot.pilot(plan, report)
+    best = pilot.pilot(plan, report, objective=known)
     with np.errstate(all="ignore"):
         for start, effects in shrunk_starts(best, pilot.at_centre(best)):
             with suppress(PilotFailed):
@@ -85,14 +86,16 @@ def _log_mass(plan: Plan) -> float:
     return plan.peak.log_mass
 
 
-def _other_tops(plan: Plan, report: Callable[[], None]) -> list[np.ndarray]:
+def _other_tops(
+    plan: Plan, report: Callable[[], None], known: Objective | None
+) -> list[np.ndarray]:
     """The highest of the other points that climbs from dispersed starts end at."""
     assert plan.whitening
     draw = pilot.at_centre(plan)
-    objective = pilot.objective_of(_with_effects_held(plan, draw), report, averaged=False)
+    objective = known or pilot.objective_of(_with_effects_held(plan, draw), report, averaged=False)
     root, rng = (plan.peak or plan.whitening).root, np.random.default_rng(0)
     tops = [_Point(plan.peak.centre, objective(plan.peak.centre)[0])] if plan.peak else []
-    known = len(tops)
+    count = len(tops)
     for starts in reasons(plan.spec):
         points = (_Point(free, objective(free)[0]) for free in starts(plan, draw, rng))
         possible = sorted((p for p in points if np.isfinite(p.height)), key=lambda p: -p.height)
@@ -101,7 +104,7 @@ def _other_tops(plan: Plan, report: Callable[[], None]) -> list[np.ndarray]:
             top = _Point(free, objective(free)[0])
             if all(_is_apart(objective, top, other, _SHALLOW) for other in tops):
                 tops.append(top)
-    others = sorted(tops[known:], key=lambda top: -top.height)
+    others = sorted(tops[count:], key=lambda top: -top.height)
     least = max((top.height for top in tops), default=0) - _FAR_BELOW - _doubt(plan)
     return [top.free for top in others if top.height > least][:_MOST_PEAKS]
 

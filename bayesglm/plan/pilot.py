@@ -42,11 +42,13 @@ def pilot(
     tolerance: float = 0.5,
     root: np.ndarray | None = None,
     effects: Draws | None = None,
+    objective: Objective | None = None,
 ) -> Plan:
     """Whiten the parameters and, in turn with that, condition the varying effects.
 
     It climbs from `start`, or from typical values, to within `tolerance` sds of a peak. `root` is
     a guess at that of the covariance, and `effects` at some blocks'. It calls `report` as it goes.
+    A plan with no blocks may be given its `objective`, which saves loading its program again.
     """
     if not 0 < plan.layout.size <= MOST_PARAMETERS:
         raise PilotFailed(f"it takes 1 to {MOST_PARAMETERS} parameters")
@@ -54,7 +56,7 @@ def pilot(
         with np.errstate(all="ignore"):
             centre = plan.layout.start() if start is None else start
             root = starting_root(plan) if root is None else root
-            plan = _fit(plan, report, centre, root, tolerance, effects or {})
+            plan = _fit(plan, report, centre, root, tolerance, effects or {}, objective)
     except InvalidProgram:
         raise
     except (np.linalg.LinAlgError, EngineError) as error:
@@ -74,6 +76,7 @@ def _fit(
     root: np.ndarray,
     tolerance: float,
     effects: Draws,
+    known: Objective | None,
 ) -> Plan:
     layout = plan.layout
     conditioner = Conditioner(plan) if plan.sampled and not plan.spec.prior_only else None
@@ -82,7 +85,7 @@ def _fit(
         if conditioner:
             draw = at_centre(plan) | ({} if round else effects)
             plan = replace(plan, summaries=conditioner.condition(draw).summaries, trends=None)
-        objective, before = objective_of(plan, report), centre
+        objective, before = known or objective_of(plan, report), centre
         rough = conditioner is not None and round == 0
         centre, root = find_mode(
             objective, centre, root, layout.hypers, _ROUGH if rough else tolerance

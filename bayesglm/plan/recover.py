@@ -10,9 +10,11 @@ from bayesglm.plan import joint_effects, matrices, sparse_effects
 from bayesglm.plan.integrate import summary_from_rows
 from bayesglm.plan.level_summaries import conditional_effects, current_summary
 from bayesglm.plan.plan import Plan
+from bayesglm.predict.threads import mapped
 
 # Few enough numbers at a time to stay in the processor's cache.
 _CHUNK = 2**16
+_FEWEST_IN_THREADS = 2**19
 
 
 def parameters(plan: Plan, raw: Mapping[str, np.ndarray]) -> Draws:
@@ -38,25 +40,46 @@ def _following(plan: Plan, free: np.ndarray, raw: Mapping[str, np.ndarray]) -> n
     return plan.trends.applied(free, draws)
 
 
-def recover(plan: Plan, raw: Mapping[str, np.ndarray], rng: np.random.Generator) -> Draws:
+def recover(
+    plan: Plan, raw: Mapping[str, np.ndarray], rng: np.random.Generator, cores: int = 1
+) -> Draws:
     """The model's draws. `raw` has a first axis of draws, and any `z_<id>` it lacks is drawn."""
     draws = parameters(plan, raw)
-    size = len(next(iter(draws.values())))
     parts = matrices.location_parts(plan.spec, plan.design.take(slice(1))) if plan.summaries else []
     coefs = matrices.location_values(parts, draws)
     for block in plan.blocks:
-        by_row = block is plan.integrated and block.id not in plan.summaries
-        step = max(_CHUNK // (len(plan.design) if by_row else block.size), 1)
-        step = max(step, 256) if block.in_sequence or (by_row and len(plan.design) < 4000) else step
-        effects = np.empty((size, *block.shape))
-        for start in range(0, size, step):
-            at = slice(start, start + step)
-            shape, given = effects[at].shape, raw.get(f"z_{block.id}")
-            z = rng.standard_normal(shape) if given is None else given[at].reshape(shape)
-            some = {name: values[at] for name, values in draws.items()}
-            effects[at] = _effects(plan, block, some, coefs[at], np.asarray(z))
-        draws[f"r_{block.id}"] = effects
+        given = raw.get(f"z_{block.id}")
+        draws[f"r_{block.id}"] = _in_chunks(plan, block, draws, coefs, given, rng, cores)
     return plan.spec.with_derived(draws)
+
+
+def _in_chunks(
+    plan: Plan,
+    block: Varying,
+    draws: Draws,
+    coefs: np.ndarray,
+    given: np.ndarray | None,
+    rng: np.random.Generator,
+    cores: int,
+) -> np.ndarray:
+    """The random numbers are drawn in order on this thread, so `cores` does not change them."""
+    by_row = block is plan.integrated and block.id not in plan.summaries
+    step = max(_CHUNK // (len(plan.design) if by_row else block.size), 1)
+    step = max(step, 256) if block.in_sequence or (by_row and len(plan.design) < 4000) else step
+    effects = np.empty((len(coefs), *block.shape))
+
+    def standard(start: int) -> tuple[slice, np.ndarray]:
+        shape = effects[at := slice(start, start + step)].shape
+        return at, rng.standard_normal(shape) if given is None else given[at].reshape(shape)
+
+    def fill(chunk: tuple[slice, np.ndarray]) -> None:
+        at, z = chunk
+        some = {name: values[at] for name, values in draws.items()}
+        effects[at] = _effects(plan, block, some, coefs[at], z)
+
+    is_large = block.is_integrable and effects.size > _FEWEST_IN_THREADS
+    list(mapped(fill, map(standard, range(0, len(effects), step)), cores > 1 and is_large))
+    return effects
 
 
 def _effects(

@@ -45,8 +45,8 @@ def _has_curved_link(spec: Spec) -> bool:
 
 def _has_other_slopes(spec: Spec) -> bool:
     """A row that fits badly can be explained by its mean, or by its sigma or its extra zeros."""
-    others = (p for dpar, p in spec.predictors.items() if not spec.family.parameter(dpar).is_main)
-    return any(p.names and spec.family.parameter(p.dpar).role == "dpar" for p in others)
+    sloped = (spec.family.parameter(dpar) for dpar, p in spec.predictors.items() if p.names)
+    return any(one.role == "dpar" and not (one.is_main or one.is_separable) for one in sloped)
 
 
 def _can_conflict(parameter: Parameter) -> bool:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from arviz_stats.base import array_stats
 
-from bayesglm.inference.diagnostics import Health
+from bayesglm.inference.diagnostics import Health, convergence
 from tests import zoo
 
 
@@ -37,3 +37,13 @@ def test_an_energy_that_moves_slowly_is_reported(fit):
     energy[2] = energy[2].cumsum() - np.arange(1000) * energy[2].mean()
     bfmi = np.mean(np.diff(energy[2]) ** 2) / energy[2].var(ddof=1)
     assert faults(fit, energy=energy) == [f"a chain's E-BFMI is {bfmi:.2f}"]
+
+
+@pytest.mark.parametrize("length", [100, 101])
+def test_the_diagnostics_are_arvizs_with_ties_and_odd_lengths(length):
+    walks = np.random.default_rng(1).standard_cauchy((4, length, 3)).cumsum(axis=1)
+    walks[..., 1], walks[..., 2] = walks[..., 1].round(), walks[..., 2] > 0
+    walks[0, :, 0] *= 5
+    ours, by_chain = convergence(walks.reshape(-1, 3), 4), np.moveaxis(walks, 2, 0)
+    np.testing.assert_allclose(ours["rhat"], array_stats.rhat(by_chain), rtol=1e-9)
+    np.testing.assert_allclose(ours["ess_bulk"], array_stats.ess(by_chain), rtol=1e-9)
