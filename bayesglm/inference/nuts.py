@@ -7,7 +7,7 @@ import numpy as np
 from bayesglm.core import Draws
 from bayesglm.engines.run import Samples
 from bayesglm.inference.correction import checked_spread, correction
-from bayesglm.inference.diagnostics import LEAST_BFMI, Health
+from bayesglm.inference.diagnostics import ESS_PER_CHAIN, LEAST_BFMI, Health
 from bayesglm.inference.initial import InitialValues
 from bayesglm.inference.metric import RIDGE, metric_along_ridges
 from bayesglm.inference.result import Result
@@ -36,7 +36,7 @@ _MENDABLE, _LEFT_BY_MENDING = 0.04, 0.25
 # How many times its first length a chain may reach, if its paths are short and if they are long.
 _MOST_GROWTH, _MOST_COSTLY_GROWTH = 8, 2
 _LONG_PATH, _LONGEST_PATH = 64, 500
-_GROWTH_ON_RIDGES = 4
+_GROWTH_ON_RIDGES, _NEAR_MISS = 4, 1.25
 # Draws in each chain of a trial run.
 _TRIAL = 100
 # Chains that disagree by this much have not warmed up.
@@ -110,7 +110,7 @@ def sample_until_healthy(
     tuning, reruns = _first_tuning(plan, settings)
     mendings = _MOST_MENDINGS if reruns else 0
     may_extend = bool(reruns) and settings.chains * settings.draws >= _ENOUGH_DRAWS
-    notes: list[str] = []
+    notes, may_top_up = list[str](), True
     if may_extend and settings.draws > 2 * _TRIAL:
         samples, tuning = _first_run(plan, sampler, inits, tuning)
     else:
@@ -138,7 +138,7 @@ def sample_until_healthy(
             )
             samples, mendings = sampler.mend(samples, tuning), mendings - 1
             continue
-        draws, mendable = recover(plan, by_draw(samples), rng), 0.0
+        draws, mendable = recover(plan, by_draw(samples), rng, settings.usable_cores), 0.0
         health = Health.of(plan.spec, draws, samples.statistics, tuning.max_treedepth)
         chains = Chains(plan, sampler.program, samples, draws, tuning, health, tuple(notes))
         if check:
@@ -149,6 +149,10 @@ def sample_until_healthy(
         if not again and growth == 1:
             return chains
         del chains, draws  # They may be gigabytes.
+        if not again and may_top_up and _is_near_miss(health):
+            notes.append(f"At first {faults}, so the chains went on by a third of their length.")
+            samples, may_top_up = sampler.top_up(samples, tuning), False
+            continue
         if again:
             warmup = reruns[0].warmup + (0 if plan.whitening else _PLAIN.warmup)
             tuning, reruns = reruns[0]._replace(warmup=warmup, thin=tuning.thin), reruns[1:]
@@ -214,6 +218,16 @@ def _is_unsettled(health: Health) -> bool:
     """Whether it has a fault that longer chains would not cure."""
     rhat = np.fmax(health.rhat[0], health.effects_rhat[0])
     return bool(rhat > _UNSETTLED_RHAT) or health.bfmi < LEAST_BFMI or health.hits_depth
+
+
+def _is_near_miss(health: Health) -> bool:
+    """Whether a third more draws should do. R-hat's excess over 1 falls in step with the length."""
+    shortfalls = (
+        health.rhat_excess,
+        health.draws / 4 / max(health.ess_bulk[0], 1),
+        ESS_PER_CHAIN * health.chains / max(health.ess_tail[0], 1),
+    )
+    return max(shortfalls) < _NEAR_MISS
 
 
 def _growth(health: Health, steps: float, so_far: int) -> int:

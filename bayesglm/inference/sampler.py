@@ -71,15 +71,17 @@ class Sampler:
         `tuning` has the new thinning. Its warm-up comes first only if the run `adapts`. A `growth`
         of 1 makes a trial run up to its full length.
         """
-        kept = slice(growth - 1, None, growth)
-        count = self.settings.draws - samples.statistics["lp"][:, kept].shape[1]
+        kept = _taken(samples, slice(growth - 1, None, growth))
+        count = self.settings.draws - kept.statistics["lp"].shape[1]
         last = samples if metric is None else self._stepped(samples, tuning, metric)
-        new = self._go_on(last, count, tuning, tuning.warmup if adapts else 0)
-        values, statistics = (
-            {name: np.concatenate([old[name][:, kept], fresh[name]], axis=1) for name in old}
-            for old, fresh in ((samples.values, new.values), (samples.statistics, new.statistics))
-        )
-        return Samples(values, statistics, new.inverse_metric)
+        return _joined(kept, self._go_on(last, count, tuning, tuning.warmup if adapts else 0))
+
+    def top_up(self, samples: Samples, tuning: Tuning) -> Samples:
+        """Carry the chains on by a third, and leave out every fourth draw."""
+        draws = self.settings.draws
+        new = self._go_on(samples, draws // 3, tuning)
+        kept = np.linspace(0, draws + draws // 3 - 1, draws).round().astype(int)
+        return _taken(_joined(samples, new), kept)
 
     def _stepped(self, samples: Samples, tuning: Tuning, metric: np.ndarray) -> Samples:
         """One more draw, after a warm-up that adapts the step size alone to this metric."""
@@ -115,6 +117,20 @@ class Sampler:
         )
         with progress_bar(run.chains * run.iterations, "Sampling", settings.progress) as report:
             return get_engine(settings.engine).sample(self.program, replace(run, report=report))
+
+
+def _taken(samples: Samples, at: slice | np.ndarray) -> Samples:
+    parts = samples.values, samples.statistics
+    values, statistics = ({name: x[:, at] for name, x in part.items()} for part in parts)
+    return Samples(values, statistics, samples.inverse_metric)
+
+
+def _joined(first: Samples, second: Samples) -> Samples:
+    values, statistics = (
+        {name: np.concatenate([old[name], new[name]], axis=1) for name in old}
+        for old, new in ((first.values, second.values), (first.statistics, second.statistics))
+    )
+    return Samples(values, statistics, second.inverse_metric)
 
 
 def _draw_of(samples: Samples, chain: int, draw: int) -> dict[str, Any]:

@@ -100,7 +100,7 @@ def test_a_stray_divergence_costs_only_the_rest_of_its_chain(monkeypatch, repara
 
 def test_a_run_that_is_short_of_ess_is_extended_and_keeps_its_draws(monkeypatch):
     def slow_down(samples):
-        samples.values["q"][:] = samples.values["q"][:, ::4].repeat(4, axis=1)
+        samples.values["q"][:] = samples.values["q"][:, ::5].repeat(5, axis=1)
 
     runs = spoil_first_run(monkeypatch, slow_down)
     chains = sampled("gaussian", True)
@@ -111,6 +111,21 @@ def test_a_run_that_is_short_of_ess_is_extended_and_keeps_its_draws(monkeypatch)
     assert chains.health.draws == 4000
     assert chains.health.ess_bulk[0] > 1000
     assert "went on to 2 times their length" in chains.notes[0]
+
+
+def test_a_near_miss_costs_only_a_third_more(monkeypatch):
+    def slow_down(samples):
+        samples.values["q"][:] = samples.values["q"][:, ::4].repeat(4, axis=1)
+
+    runs = spoil_first_run(monkeypatch, slow_down)
+    chains = sampled("gaussian", True)
+    (_, first), (run, second) = runs
+    assert (run.warmup, run.draws, run.thin) == (0, 333, 1)
+    both = np.hstack([first.values["q"], second.values["q"]])
+    kept = np.delete(both, np.arange(2, 1333, 4), axis=1)
+    np.testing.assert_array_equal(chains.samples.values["q"], kept)
+    assert not chains.faults
+    assert "by a third" in chains.notes[0]
 
 
 def test_chains_that_crawl_along_a_ridge_go_on_with_a_metric_that_follows_it(monkeypatch):
