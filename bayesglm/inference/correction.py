@@ -10,9 +10,9 @@ from bayesglm.core import Draws
 from bayesglm.plan.stand_ins.check import MOST_SPREAD, NEGLIGIBLE, Check, Rejected
 
 _USUAL_DRAWS = 4000
-# Weights need a finite variance, which a Pareto k below a half shows. That index ignores their
-# scale, so it counts only once a weight is this many times the mean.
-_MOST_K, _LARGE_WEIGHT = 0.5, 3.0
+# Weights are reliable up to a Pareto k of 0.7, as in LOO. That index ignores their scale, so a
+# stricter limit comes with a weight that holds this share of the whole, and none with small ones.
+_MOST_K, _MOST_K_IF_HEAVY, _HEAVY_SHARE, _LARGE_WEIGHT = 0.7, 0.5, 0.002, 3.0
 _FEWEST_TO_WEIGH = 400
 
 
@@ -57,7 +57,8 @@ def correction(
         )
     logs = check.log_weights(raw, check.stand_in.exact(draws, check.cores), lp.ravel())
     weights = lp.size * special.softmax(logs)
-    if weights.max() > _LARGE_WEIGHT and (k := _pareto_k(logs)) > _MOST_K:
+    most = _MOST_K_IF_HEAVY if weights.max() > _HEAVY_SHARE * lp.size else _MOST_K
+    if weights.max() > _LARGE_WEIGHT and (k := _pareto_k(logs)) > most:
         raise Rejected(f"its weights have a Pareto k of {k:.2f}")
     return Correction(
         _resample(weights.reshape(lp.shape), rng),
