@@ -16,6 +16,8 @@ PEERS = ("brms", "rstanarm", "bambi")
 TMB, GPBOOST = ENVS / "tmb", ENVS / "gpboost"
 POINT_ESTIMATES = ("lme4", "glmmTMB", "gpboost")
 ENGINES = ("stanli", "cmdstan")
+# Each way to run bayesglm: on an engine, or with `algorithm="laplace"`.
+OURS = (*ENGINES, "laplace")
 
 
 def install() -> None:
@@ -58,7 +60,7 @@ def command(tool: str) -> list[str]:
         return [sys.executable, str(HERE / "workers/pasted.py")]
     if tool == "brms_pasted":
         return [*IN_R, "Rscript", str(HERE / "workers/pasted.R")]
-    if tool in ENGINES:
+    if tool in OURS:
         return [sys.executable, str(HERE / "workers/with_bayesglm.py")]
     if tool == "bambi":
         return [str(BAMBI / "bin/python"), str(HERE / "workers/with_bambi.py")]

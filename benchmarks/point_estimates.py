@@ -21,6 +21,7 @@ from benchmarks.report import publish
 
 OURS, RIVALS = "stanli", ("lme4", "glmmTMB")
 TITLES = {"stanli": "bayesglm", "cmdstan": "bayesglm on CmdStan", "gpboost": "GPBoost"}
+TITLES["laplace"] = "with `laplace`"
 # How far an estimate may lie from the posterior mean: in its sds, or as a share of it. An sd gets
 # more room, since its posterior is skewed and the Laplace approximation makes it too small.
 ROOM = {"b": (0.5, 0.02), "sd": (3.0, 0.15)}
@@ -31,7 +32,7 @@ type Results = dict[str, dict[str, Any]]
 
 def measure(design: Design, table: pd.DataFrame, tool: str, cap: float) -> dict[str, Any]:
     """The seconds for one fit in a new process, and its estimates under brms's names."""
-    if tool == "gpboost" and not design.factors:
+    if tool in ("gpboost", "laplace") and not design.factors:
         return {"status": "not run"}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -46,7 +47,7 @@ def measure(design: Design, table: pd.DataFrame, tool: str, cap: float) -> dict[
         # A point estimate is written as one draw.
         draws = pd.read_csv(folder / "draws.csv")
     result = {"status": status, "seconds": seconds[-1], "estimates": draws.mean().to_dict()}
-    if tool in peers.ENGINES:
+    if tool in peers.OURS:
         ess = array_stats.ess(draws.to_numpy().T.reshape(draws.shape[1], CHAINS, -1)).min()
         result |= {"first": seconds[0], "ess": float(ess), "sds": draws.std().to_dict()}
     return result
@@ -56,7 +57,7 @@ def disagreements(tools: dict[str, Any]) -> list[str]:
     """The parameters whose posterior is near no tool's estimate. One tool may fail to converge."""
     points = [tools.get(name, {}).get("estimates") for name in peers.POINT_ESTIMATES]
     found = []
-    for engine in peers.ENGINES:
+    for engine in peers.OURS:
         ours = tools.get(engine, {})
         for name, mean in ours.get("estimates", {}).items():
             if (kind := name.partition("_")[0]) in ROOM and any(points):
@@ -76,7 +77,11 @@ def speed(tools: dict[str, Any]) -> float:
 def cell(result: dict[str, Any]) -> str:
     if result["status"] == "capped":
         return f"over {result['cap']:g}"
-    return f"{result['seconds']:.1f}" if result["status"] == "ok" else result["status"]
+    return (
+        f"{result['seconds']:.{1 if result['seconds'] >= 1 else 2}f}"
+        if result["status"] == "ok"
+        else result["status"]
+    )
 
 
 def markdown(results: Results, tools: list[str]) -> str:
@@ -95,7 +100,9 @@ def faults(results: Results) -> list[str]:
     found = []
     for design, tools in results.items():
         found += [f"{design}: {name} disagrees" for name in disagreements(tools)]
-        for engine in set(peers.ENGINES) & set(tools):
+        for engine in set(peers.OURS) & set(tools):
+            if tools[engine]["status"] == "not run":
+                continue
             if tools[engine]["status"] != "ok":
                 found.append(f"{design}: {engine} {tools[engine]['status']}")
             elif tools[engine]["ess"] < LEAST_ESS:
@@ -106,7 +113,7 @@ def faults(results: Results) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--designs", nargs="+", default=list(DESIGNS), choices=list(DESIGNS))
-    usual = [*peers.POINT_ESTIMATES, OURS]
+    usual = [*peers.POINT_ESTIMATES, OURS, "laplace"]
     parser.add_argument("--tools", nargs="+", default=usual, choices=[*usual, "cmdstan"])
     parser.add_argument("--cap", type=float, default=120, help="seconds allowed for one fit")
     parser.add_argument("--share", type=float, default=1, help="of each design's full size")

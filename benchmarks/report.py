@@ -14,6 +14,8 @@ RESULTS = Path(__file__).parent / "results.json"
 PAGE = ROOT / "docs/speed.md"
 NAMES = {"brms": "brms", "rstanarm": "rstanarm", "bambi": "Bambi"}
 CONVERGED = 1.05
+# In posterior sds. The tools' default priors differ, which moves a mean by up to 0.3.
+MOST_GAP = 0.5
 
 type Results = dict[str, dict[str, Any]]
 
@@ -45,6 +47,17 @@ def gap(tools: Results) -> float:
             means, sds = np.array(peer["coefficients"]).T
             return float(np.max(np.abs(ours[:, 0] - means) / sds))
     return np.nan
+
+
+def faults(results: Results) -> list[str]:
+    """The cases that bayesglm did not fit, or whose posterior disagrees with a peer's."""
+    found = []
+    for name, tools in ((name, tools) for name, tools in results.items() if "stanli" in tools):
+        if (status := tools["stanli"]["status"]) != "ok":
+            found.append(f"{name}: {status}")
+        elif (distance := gap(tools)) > MOST_GAP:
+            found.append(f"{name}: a coefficient is {distance:.1f} sds from a peer's")
+    return found
 
 
 def ratios(results: Results, suite: str) -> pd.DataFrame:

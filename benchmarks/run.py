@@ -37,6 +37,7 @@ def main() -> None:
                 )
                 RESULTS.write_text("{\n" + ",\n".join(lines) + "\n}\n")
     report.main()
+    raise SystemExit("\n".join(report.faults(results)) or 0)
 
 
 if __name__ == "__main__":

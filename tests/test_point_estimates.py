@@ -1,5 +1,6 @@
-"""The benchmark beside point estimates fails when it should."""
+"""The benchmarks fail when they should."""
 
+from benchmarks import report
 from benchmarks.point_estimates import faults, markdown
 
 
@@ -19,3 +20,14 @@ def test_a_posterior_that_disagrees_or_is_short_of_ess_is_a_fault():
 def test_the_table_compares_with_the_quicker_rival():
     table = markdown(results(1.0), ["lme4", "glmmTMB", "stanli"])
     assert "| survey | over 120 | 6.0 | 2.0 | 2,000 | 3.00 |" in table
+
+
+def test_a_posterior_that_disagrees_with_a_bayesian_peers_is_a_fault():
+    def found(mean, rhat=1.0):
+        ours = {"status": "ok", "coefficients": [[1.0, 0.1]]}
+        theirs = {"status": "ok", "rhat": rhat, "coefficients": [[mean, 0.1]]}
+        return report.faults({"cbpp": {"stanli": ours, "brms": theirs}})
+
+    assert found(1.04) == found(1.06, rhat=1.2) == []
+    assert found(1.06) == ["cbpp: a coefficient is 0.6 sds from a peer's"]
+    assert report.faults({"cbpp": {"stanli": {"status": "failed"}}}) == ["cbpp: failed"]

@@ -12,6 +12,7 @@ import bayesglm as bg
 
 job = json.loads(Path(sys.argv[1]).read_text())
 data = pd.read_csv(job["data"])
+is_laplace = job["tool"] == "laplace"
 for seed in (1, 2):
     start = time.perf_counter()
     fit = bg.brm(
@@ -19,7 +20,8 @@ for seed in (1, 2):
         data,
         job["family"],
         link=job["link"],
-        engine=job["tool"],
+        engine="stanli" if is_laplace else job["tool"],
+        algorithm="laplace" if is_laplace else "sampling",
         cores=job["cores"],
         seed=seed,
     )
