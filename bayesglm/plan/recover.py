@@ -70,7 +70,7 @@ def _in_chunks(
 
     def standard(start: int) -> tuple[slice, np.ndarray]:
         shape = effects[at := slice(start, start + step)].shape
-        return at, rng.standard_normal(shape) if given is None else given[at].reshape(shape)
+        return at, np.reshape(rng.standard_normal(shape) if given is None else given[at], shape)
 
     def fill(chunk: tuple[slice, np.ndarray]) -> None:
         at, z = chunk

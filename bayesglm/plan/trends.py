@@ -73,7 +73,7 @@ def with_trends(plan: Plan, peak: Draws) -> tuple[Plan, np.ndarray]:
     stacked = np.vstack([np.eye(len(own)), np.linalg.solve(noise, moves)])
     narrow = root.copy()
     narrow[hypers:, hypers:] = own @ np.linalg.inv(np.linalg.qr(stacked, mode="r"))
-    summaries = {**plan.summaries, **_in_turn(plan, smooths, peak, covariance)}
+    summaries = {**plan.summaries, **_in_turn(plan, peak, effects, covariance)}
     return replace(plan, summaries=summaries, trends=trends), narrow
 
 
@@ -122,9 +122,10 @@ def _coefficient_slopes(plan: Plan) -> np.ndarray:
 
 
 def _in_turn(
-    plan: Plan, smooths: list[Varying], peak: Draws, covariance: np.ndarray
+    plan: Plan, peak: Draws, effects: np.ndarray, covariance: np.ndarray
 ) -> dict[int, LevelSummary]:
-    """For each smooth given only those before it, where all have this covariance at the peak."""
+    """For each smooth given only those before it, where all have this mean and covariance."""
+    smooths = _smooths(plan)
     places, summaries = _places(smooths), {}
     whitener = linalg.solve_triangular(
         np.linalg.cholesky(covariance), np.eye(len(covariance)), lower=True
@@ -137,7 +138,7 @@ def _in_turn(
         information = (values - block.level_precision(peak)[0, 0]).clip(min=0)
         summaries[block.id] = LevelSummary(
             information=unit * information[:, None, None],
-            score=sum(rows[:, places[x.id]] @ peak[f"r_{x.id}"].ravel() for x in smooths[: k + 1]),
+            score=rows @ effects,
             coupling=np.empty((block.size, 0)),
             neighbours={x.id: sparse.csr_array(rows[:, places[x.id]]) for x in smooths[:k]},
             per_variance=old.per_variance,
