@@ -8,9 +8,9 @@ from scipy import special
 
 from bayesglm.core import Design
 from bayesglm.engines.stanli import load
+from bayesglm.inference.chains import Chains
 from bayesglm.inference.diagnostics import convergence
 from bayesglm.inference.normal import Normal, evaluate
-from bayesglm.inference.nuts import Chains
 from bayesglm.plan.logged import log_jacobian, logged
 from bayesglm.plan.points import to_points
 from bayesglm.plan.render import render

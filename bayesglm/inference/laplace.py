@@ -13,8 +13,8 @@ from bayesglm.core.names import reported
 from bayesglm.engines import get_engine
 from bayesglm.engines.run import Run
 from bayesglm.errors import EngineError
+from bayesglm.inference.chains import by_draw
 from bayesglm.inference.normal import Normal, evaluate
-from bayesglm.inference.nuts import by_draw
 from bayesglm.inference.result import Result
 from bayesglm.inference.settings import Settings
 from bayesglm.plan import Plan

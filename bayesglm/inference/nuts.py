@@ -1,99 +1,43 @@
 """Run NUTS on a plan, and mend, extend or repeat the run if its diagnostics fail."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from bayesglm.core import Draws
 from bayesglm.engines.run import Samples
+from bayesglm.inference.chains import Chains, by_draw
 from bayesglm.inference.correction import checked_spread, correction
-from bayesglm.inference.diagnostics import ESS_PER_CHAIN, LEAST_BFMI, Health
+from bayesglm.inference.diagnostics import Health
 from bayesglm.inference.initial import InitialValues
 from bayesglm.inference.metric import RIDGE, metric_along_ridges
-from bayesglm.inference.result import Result
 from bayesglm.inference.sampler import Sampler, Tuning
 from bayesglm.inference.settings import Settings
+from bayesglm.inference.tuning import (
+    LONG_PATH,
+    PLAIN,
+    RERUNS,
+    first_tuning,
+    is_near_miss,
+    is_unsettled,
+    needed_growth,
+)
 from bayesglm.plan import Plan
 from bayesglm.plan.derivatives import are_coupled
 from bayesglm.plan.points import to_points
 from bayesglm.plan.recover import recover
 from bayesglm.plan.render import render
-from bayesglm.plan.sparse_effects import has_large_block, quickened
+from bayesglm.plan.sparse_effects import quickened
 from bayesglm.plan.stand_ins.check import Check
-from bayesglm.stan.program import Program
 
 # Below this many draws, R-hat and ESS fail for want of draws, and running again cannot help.
 _ENOUGH_DRAWS = 2000
-
-_QUICK, _PLAIN = Tuning(100, 0.8, "unit_e"), Tuning(1000, 0.8, "diag_e")
-_RERUNS = (Tuning(400, 0.95, "diag_e"), Tuning(1000, 0.995, "diag_e", 12))
-# A near-normal posterior in few dimensions takes longer steps safely: 3 to a draw, in place of 5.
-_LOW_ADAPT_DELTA, _MILD_SKEW = 0.65, 0.35
 # Up to this share of divergences is mended in place, this many times. More call for a new run.
 _STRAY, _MOST_MENDINGS = 0.002, 3
 # A first run may have this share, so long as each mending leaves at most this part of them.
 _MENDABLE, _LEFT_BY_MENDING = 0.04, 0.25
-# How many times its first length a chain may reach, if its paths are short and if they are long.
-_MOST_GROWTH, _MOST_COSTLY_GROWTH = 8, 2
-_LONG_PATH, _LONGEST_PATH = 64, 500
-_GROWTH_ON_RIDGES, _NEAR_MISS = 4, 1.25
+_LONGEST_PATH, _GROWTH_ON_RIDGES = 500, 4
 # Draws in each chain of a trial run.
 _TRIAL = 100
-# Chains that disagree by this much have not warmed up.
-_UNSETTLED_RHAT = 1.1
-
-
-@dataclass(frozen=True, eq=False)
-class Chains:
-    """The last run of NUTS on a plan. `notes` say what was done to it, and why."""
-
-    plan: Plan
-    program: Program
-    samples: Samples
-    draws: Draws
-    tuning: Tuning
-    health: Health
-    notes: tuple[str, ...]
-
-    @property
-    def count(self) -> int:
-        return self.health.chains
-
-    @property
-    def raw(self) -> dict[str, np.ndarray]:
-        return by_draw(self.samples)
-
-    @property
-    def steps(self) -> float:
-        """The mean number of gradients in a draw."""
-        return float(self.samples.statistics["n_steps"].mean())
-
-    @property
-    def faults(self) -> str:
-        """What calls for more sampling. It is stricter about ESS than a warning is."""
-        return " and ".join(self.health.faults(least_bulk=self.health.draws / 4))
-
-    @property
-    def advice(self) -> str:
-        return self.health.advice(self.tuning.adapt_delta, self.tuning.max_treedepth)
-
-    def result(self, settings: Settings) -> Result:
-        run = {"algorithm": "sampling", "engine": settings.engine, "seed": settings.seed}
-        return Result(
-            draws=self.draws,
-            chains=self.count,
-            statistics=self.samples.statistics,
-            code=self.program.code,
-            data=self.program.data,
-            run=run | {name: x for name, x in self.tuning._asdict().items() if name != "metric"},
-            devices=self.plan.notes,
-            notes=self.notes,
-            problems=self.advice,
-        )
-
-
-def by_draw(samples: Samples) -> dict[str, np.ndarray]:
-    return {name: values.reshape(-1, *values.shape[2:]) for name, values in samples.values.items()}
 
 
 def sample_until_healthy(
@@ -107,7 +51,7 @@ def sample_until_healthy(
     sampler = Sampler(render(plan), settings, rng)
     inits = InitialValues(plan, sampler.program, near or plan)
     check = Check(plan, sampler.program, settings.usable_cores) if plan.stand_in else None
-    tuning, reruns = _first_tuning(plan, settings)
+    tuning, reruns = first_tuning(plan, settings)
     mendings = _MOST_MENDINGS if reruns else 0
     may_extend = bool(reruns) and settings.chains * settings.draws >= _ENOUGH_DRAWS
     notes, may_top_up = list[str](), True
@@ -122,8 +66,9 @@ def sample_until_healthy(
         # Neither smaller steps nor more can help paths that stay this long with an adapted metric.
         if not chains.faults or (tuning.metric != "unit_e" and steps > _LONGEST_PATH):
             return False, 1
-        again = bool(reruns) and (health.divergences > 0 or (may_extend and _is_unsettled(health)))
-        return again, _growth(health, steps, tuning.thin // settings.thin) if may_extend else 1
+        again = bool(reruns) and (health.divergences > 0 or (may_extend and is_unsettled(health)))
+        so_far = tuning.thin // settings.thin
+        return again, needed_growth(health, steps, so_far) if may_extend else 1
 
     # Where the pilot's scales are off, a new run with an adapted metric is the better remedy.
     is_scaled = plan.whitening and samples.values["q"].var(axis=(0, 1)).max() < RIDGE / 2
@@ -149,34 +94,25 @@ def sample_until_healthy(
         if not again and growth == 1:
             return chains
         del chains, draws  # They may be gigabytes.
-        if not again and may_top_up and _is_near_miss(health):
+        if not again and may_top_up and is_near_miss(health):
             notes.append(f"At first {faults}, so the chains went on by a third of their length.")
             samples, may_top_up = sampler.top_up(samples, tuning), False
             continue
         if again:
-            warmup = reruns[0].warmup + (0 if plan.whitening else _PLAIN.warmup)
+            warmup = reruns[0].warmup + (0 if plan.whitening else PLAIN.warmup)
             tuning, reruns = reruns[0]._replace(warmup=warmup, thin=tuning.thin), reruns[1:]
             notes.append(
-                f"In run {len(_RERUNS) - len(reruns)}, {faults}, so the sampler ran again with "
+                f"In run {len(RERUNS) - len(reruns)}, {faults}, so the sampler ran again with "
                 f"warmup={warmup} and adapt_delta={tuning.adapt_delta}."
             )
             del samples
             samples, mendings = sampler.start(inits, tuning), _MOST_MENDINGS
             continue
-        # Mixing this slow shows that the pilot's scales are off, so a metric is adapted first.
-        adapts = tuning.metric == "unit_e" and (growth > 2 or steps > _LONG_PATH)
-        metric = _metric(plan, sampler, samples) if adapts and steps <= _LONG_PATH else None
-        if metric is not None:
-            tuning = tuning._replace(metric="dense_e")
-            adapts, growth = False, min(growth, _GROWTH_ON_RIDGES)
-        elif adapts:
-            tuning = tuning._replace(warmup=_RERUNS[0].warmup, adapt_delta=0.8, metric="diag_e")
-        tuning = tuning._replace(thin=tuning.thin * growth)
+        samples, tuning, growth = _extended(plan, sampler, samples, tuning, growth, steps)
         notes.append(
             f"At first {faults}, so the chains went on to {growth} times their length, with "
             f"thin={tuning.thin}."
         )
-        samples = sampler.extend(samples, tuning, growth, adapts, metric)
 
 
 def _first_run(
@@ -191,6 +127,22 @@ def _first_run(
         return sampler.extend(trial, tuning, 1, False, None), tuning
     tuning = tuning._replace(metric="dense_e")
     return sampler.restart(trial, tuning, metric), tuning
+
+
+def _extended(
+    plan: Plan, sampler: Sampler, samples: Samples, tuning: Tuning, growth: int, steps: float
+) -> tuple[Samples, Tuning, int]:
+    """Longer chains, their tuning, and how many times as long they are. Ridges may need less."""
+    # Mixing this slow shows that the pilot's scales are off, so a metric is adapted first.
+    adapts = tuning.metric == "unit_e" and (growth > 2 or steps > LONG_PATH)
+    metric = _metric(plan, sampler, samples) if adapts and steps <= LONG_PATH else None
+    if metric is not None:
+        tuning = tuning._replace(metric="dense_e")
+        adapts, growth = False, min(growth, _GROWTH_ON_RIDGES)
+    elif adapts:
+        tuning = tuning._replace(warmup=RERUNS[0].warmup, adapt_delta=0.8, metric="diag_e")
+    tuning = tuning._replace(thin=tuning.thin * growth)
+    return sampler.extend(samples, tuning, growth, adapts, metric), tuning, growth
 
 
 def _metric(plan: Plan, sampler: Sampler, samples: Samples) -> np.ndarray | None:
@@ -212,41 +164,3 @@ def _corrected(chains: Chains, check: Check, spread: float, rng: np.random.Gener
     health = Health.of(chains.plan.spec, draws, kept, chains.tuning.max_treedepth)
     samples = replace(chains.samples, statistics=kept)
     return replace(chains, samples=samples, draws=draws, health=health)
-
-
-def _is_unsettled(health: Health) -> bool:
-    """Whether it has a fault that longer chains would not cure."""
-    rhat = np.fmax(health.rhat[0], health.effects_rhat[0])
-    return bool(rhat > _UNSETTLED_RHAT) or health.bfmi < LEAST_BFMI or health.hits_depth
-
-
-def _is_near_miss(health: Health) -> bool:
-    """Whether a third more draws should do. R-hat's excess over 1 falls in step with the length."""
-    shortfalls = (
-        health.rhat_excess,
-        health.draws / 4 / max(health.ess_bulk[0], 1),
-        ESS_PER_CHAIN * health.chains / max(health.ess_tail[0], 1),
-    )
-    return max(shortfalls) < _NEAR_MISS
-
-
-def _growth(health: Health, steps: float, so_far: int) -> int:
-    """How many times as long the chains should be, for a bulk ESS of a third of the draws."""
-    wanted = np.ceil(health.draws / 3 / np.clip(health.ess_bulk[0], 1, health.draws))
-    most = _MOST_GROWTH if steps < _LONG_PATH else _MOST_COSTLY_GROWTH
-    return min(max(int(wanted), 2), max(most // so_far, 1))
-
-
-def _first_tuning(plan: Plan, settings: Settings) -> tuple[Tuning, tuple[Tuning, ...]]:
-    """The first run, and the more careful ones that may follow if the user has set nothing."""
-    first = (_QUICK if plan.whitening else _PLAIN)._replace(thin=settings.thin)
-    chosen = {name: getattr(settings, name) for name in ("warmup", "adapt_delta", "max_treedepth")}
-    if chosen := {name: value for name, value in chosen.items() if value is not None}:
-        # With no second run to fall back on, the metric is adapted too.
-        careful = first._replace(warmup=max(first.warmup, _RERUNS[0].warmup), metric="diag_e")
-        return careful._replace(**chosen), ()
-    if plan.whitening and not plan.sampled and np.all(np.abs(plan.whitening.skew) < _MILD_SKEW):
-        first = first._replace(adapt_delta=_LOW_ADAPT_DELTA)
-    if has_large_block(plan):  # Thousands of near-normal effects then need 15 steps, and not 31.
-        first = first._replace(adapt_delta=_LOW_ADAPT_DELTA)
-    return first, _RERUNS

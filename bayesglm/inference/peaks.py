@@ -13,7 +13,8 @@ from scipy import special
 from bayesglm.core import Design, Spec
 from bayesglm.core.names import reported
 from bayesglm.inference.bridge import mass
-from bayesglm.inference.nuts import Chains, sample_until_healthy
+from bayesglm.inference.chains import Chains
+from bayesglm.inference.nuts import sample_until_healthy
 from bayesglm.inference.result import Result
 from bayesglm.inference.settings import Settings
 from bayesglm.plan import Plan

@@ -9,7 +9,7 @@ import pytest
 
 import bayesglm as bg
 from bayesglm.engines import stanli
-from bayesglm.inference import Settings, nuts
+from bayesglm.inference import Settings, nuts, tuning
 from bayesglm.plan import make_plan
 from benchmarks import hard_models
 from tests import zoo
@@ -48,7 +48,7 @@ def test_draws_counts_what_is_kept_after_thinning():
 
 def test_failed_diagnostics_rerun_a_bounded_number_of_times_and_then_warn_once(monkeypatch):
     monkeypatch.setattr(
-        nuts, "_RERUNS", [rerun._replace(max_treedepth=5) for rerun in nuts._RERUNS]
+        tuning, "RERUNS", [rerun._replace(max_treedepth=5) for rerun in tuning.RERUNS]
     )
     with pytest.warns(bg.BayesGLMWarning, match="may not be reliable.*To mend this") as caught:
         fit = bg.brm(**FUNNEL, draws=500)
@@ -217,5 +217,5 @@ def test_an_ordinal_response_with_empty_categories_converges(answers):
 
 def test_chains_past_their_limit_are_not_extended():
     health = SimpleNamespace(draws=4000, ess_bulk=(100, "sigma"))
-    assert nuts._growth(health, steps=10, so_far=4) == 2
-    assert nuts._growth(health, steps=100, so_far=4) == 1
+    assert tuning.needed_growth(health, steps=10, so_far=4) == 2
+    assert tuning.needed_growth(health, steps=100, so_far=4) == 1
