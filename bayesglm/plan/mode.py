@@ -30,9 +30,8 @@ def find_mode(
         precision = (
             curvature(objective, centre, root) + root[:hypers].T @ root[:hypers] / _WIDEST**2
         )
-        values, vectors = np.linalg.eigh(precision)
-        values = np.maximum(np.abs(values), max(1e-4, 1e-12 * np.abs(values).max()))
-        root = root @ np.linalg.cholesky((vectors / values) @ vectors.T)
+        values, own = _inverse_root(precision)
+        root = root @ own
         move = climb(objective, centre, root, hypers)
         centre = centre + root @ move
         if np.abs(move).max() < tolerance and np.abs(np.log(values)).max() < min(
@@ -40,6 +39,22 @@ def find_mode(
         ):
             return centre, root
     raise PilotFailed("it did not converge")
+
+
+def polished(
+    objective: Objective, centre: np.ndarray, root: np.ndarray, hypers: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """After one Newton step in the coefficients, with the first `hypers` parameters held."""
+    basis = root[:, hypers:]
+    basis = basis @ _inverse_root(curvature(objective, centre, basis))[1]
+    return centre + basis @ (objective(centre)[1] @ basis), np.hstack([root[:, :hypers], basis])
+
+
+def _inverse_root(precision: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Its eigenvalues, made positive, and a lower triangular root of its inverse with those."""
+    values, vectors = np.linalg.eigh(precision)
+    values = np.maximum(np.abs(values), max(1e-4, 1e-12 * np.abs(values).max()))
+    return values, np.linalg.cholesky((vectors / values) @ vectors.T)
 
 
 def curvature(objective: Objective, centre: np.ndarray, basis: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from bayesglm.engines.stanli import InvalidProgram, log_density
 from bayesglm.errors import EngineError
 from bayesglm.plan.condition import Conditioner
 from bayesglm.plan.low_rank import MANY_COEFFICIENTS, LowRankRoot
-from bayesglm.plan.mode import Objective, PilotFailed, find_mode
+from bayesglm.plan.mode import Objective, PilotFailed, find_mode, polished
 from bayesglm.plan.overlap import find_overlap
 from bayesglm.plan.plan import Plan
 from bayesglm.plan.recover import recover
@@ -100,8 +100,10 @@ def _fit(
         objective = objective_of(plan, report)
         centre, root = find_mode(objective, centre, root, layout.hypers, tolerance)
     peak = Peak(centre, root, objective(centre)[0] + np.linalg.slogdet(root)[1])
-    plan = replace(plan, whitening=Whitening.linear(layout, centre, root))
     if has_trends(plan):
+        # A nearly straight smooth's trend is a small difference, so rough figures would swamp it.
+        centre, root = polished(objective, centre, root, layout.hypers)
+        plan = replace(plan, whitening=Whitening.linear(layout, centre, root))
         plan, root = with_trends(plan, at_centre(plan))
         objective = objective_of(plan, report)
         centre, root = find_mode(objective, centre, root, layout.hypers, _ROUGH)

@@ -12,7 +12,7 @@ import bayesglm as bg
 from bayesglm.plan import make_plan, pilot
 from bayesglm.plan.mode import PilotFailed
 from bayesglm.plan.render import render
-from benchmarks import simulated
+from benchmarks import hard_models, simulated
 from benchmarks.coverage_designs import group_slopes
 from tests import zoo
 
@@ -137,6 +137,16 @@ def test_effects_are_not_integrated_where_that_would_lose_precision():
     fit = bg.brm("y ~ x + (1|g)", data, seed=1)
     assert "integrated" not in fit.stancode(as_run=True)
     assert fit.as_draws_df()["sigma"].mean() == pytest.approx(1e-8 * data.z.std(), rel=0.15)
+
+
+def test_without_trends_each_of_many_smooths_stretches_one_direction(monkeypatch):
+    monkeypatch.setattr(pilot, "has_trends", lambda _: False)
+    given = hard_models.smooths(np.random.default_rng(1))
+    learned = zoo.ZooModel((given["formula"],)).learn(given["data"])
+    whitening = make_plan(learned.spec, learned.design).whitening
+    # A smooth's wiggles can pass for its own slope only, and 8 of them leave its log sd loose.
+    assert np.count_nonzero(whitening.share, axis=0)[:20].tolist() == [1] * 20
+    assert whitening.widths[:20].min() > 0.25
 
 
 def test_a_column_in_huge_units_does_not_pass_for_a_low_rank():

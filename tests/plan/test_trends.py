@@ -73,6 +73,15 @@ def test_the_rest_stays_standard_normal_at_any_sd(response, family, distance):
     assert np.abs(density(point)[1][hypers:]).max() < 0.5
 
 
+def test_nearly_straight_smooths_stay_centred_far_up_their_sds():
+    given = hard_models.smooths(np.random.default_rng(2))
+    learned = zoo.ZooModel((given["formula"],)).learn(given["data"])
+    plan = make_plan(learned.spec, learned.design)
+    program, hypers = render(plan), plan.layout.hypers
+    density, steps = log_density(program), np.eye(load(program).n_unconstrained)
+    assert max(np.abs(density(3 * step)[1][hypers:]).max() for step in steps[8:20]) < 0.5
+
+
 def test_the_draws_match_the_textbook_programs():
     given = "count ~ s(x, k = 5)", gentle_curve(150), "poisson"
     quick = bg.brm(*given, seed=1).summary().table
