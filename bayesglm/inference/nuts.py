@@ -135,7 +135,9 @@ def _extended(
     """Longer chains, their tuning, and how many times as long they are. Ridges may need less."""
     # Mixing this slow shows that the pilot's scales are off, so a metric is adapted first.
     adapts = tuning.metric == "unit_e" and (growth > 2 or steps > LONG_PATH)
-    metric = _metric(plan, sampler, samples) if adapts and steps <= LONG_PATH else None
+    # A dense metric is worked out again, since there are now more draws to tell it from.
+    may_be_dense = (adapts or tuning.metric == "dense_e") and steps <= LONG_PATH
+    metric = _metric(plan, sampler, samples) if may_be_dense else None
     if metric is not None:
         tuning = tuning._replace(metric="dense_e")
         adapts, growth = False, min(growth, _GROWTH_ON_RIDGES)

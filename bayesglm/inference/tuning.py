@@ -15,7 +15,8 @@ _LOW_ADAPT_DELTA, _MILD_SKEW = 0.65, 0.35
 # How many times its first length a chain may reach, if its paths are short and if they are long.
 _MOST_GROWTH, _MOST_COSTLY_GROWTH = 8, 2
 LONG_PATH = 64
-_NEAR_MISS = 1.25
+# A near miss is cheap to mend, so an extension aims only a little above the ESS that it needs.
+_NEAR_MISS, _MARGIN = 1.25, 1.15
 # Chains that disagree by this much have not warmed up.
 _UNSETTLED_RHAT = 1.1
 
@@ -52,7 +53,7 @@ def is_near_miss(health: Health) -> bool:
 
 
 def needed_growth(health: Health, steps: float, so_far: int) -> int:
-    """How many times as long the chains should be, for a bulk ESS of a third of the draws."""
-    wanted = np.ceil(health.draws / 3 / np.clip(health.ess_bulk[0], 1, health.draws))
+    """How many times as long the chains should be, for a bulk ESS of a quarter of the draws."""
+    wanted = np.ceil(_MARGIN * health.draws / 4 / np.clip(health.ess_bulk[0], 1, health.draws))
     most = _MOST_GROWTH if steps < LONG_PATH else _MOST_COSTLY_GROWTH
     return min(max(int(wanted), 2), max(most // so_far, 1))

@@ -137,9 +137,10 @@ def test_chains_that_crawl_along_a_ridge_go_on_with_a_metric_that_follows_it(mon
     root = plan.whitening.root @ (np.eye(5) - 0.8 * np.outer(ridge, ridge))
     plan = replace(plan, whitening=replace(plan.whitening, root=root))
     runs = spoil_first_run(monkeypatch, crawl)
-    nuts.sample_until_healthy(plan, Settings(cores=1), np.random.default_rng(1))
+    chains = nuts.sample_until_healthy(plan, Settings(cores=1), np.random.default_rng(1))
     run, samples = runs[2]  # The one before adapts the step size.
-    assert (run.metric, run.warmup, run.thin) == ("dense_e", 0, 4)
+    assert (run.metric, run.warmup, run.thin) == ("dense_e", 0, 3)  # From an ESS of about 400
+    assert chains.health.ess_bulk[0] > 1000
     variances, directions = np.linalg.eigh(run.inverse_metric[0])
     assert variances[-2:] == pytest.approx([1, 25], rel=0.3)
     assert abs(directions[:, -1] @ ridge) > 0.98
