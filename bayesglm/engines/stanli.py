@@ -1,6 +1,7 @@
 """Stan's NUTS with no compiler. Call it only on a thread where `works_here()`."""
 
 import io
+import math
 import signal
 import sys
 import threading
@@ -100,7 +101,7 @@ def log_density(program: Program) -> Callable[[np.ndarray], tuple[float, np.ndar
             value, gradient = model.log_prob_grad(point)
         except RuntimeError:
             value, gradient = np.nan, point
-        if np.isfinite(value + gradient.sum()):
+        if math.isfinite(value + gradient.sum()):
             return value, gradient
         return -np.inf, np.full(len(point), np.nan)
 

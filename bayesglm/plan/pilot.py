@@ -170,15 +170,17 @@ def objective_of(
     if averaged and len(signs):
         below, above = (density(np.r_[np.zeros(size), k * signs])[1][size:] for k in (-1, 1))
         signs = np.where(np.abs(below - above) / 2 < _WALL, signs, 0)
-    points = [np.r_[centre, k * signs] for k in ((1, -1) if averaged and signs.any() else (0,))]
+    is_paired = averaged and signs.any()
+    point, mirror = (np.r_[centre, k * signs * is_paired] for k in (1, -1))
 
     def objective(free: np.ndarray) -> tuple[float, np.ndarray]:
         report()
-        total, gradient, q = 0.0, np.zeros(size), inverse @ (free - centre)
-        for point in points:
-            point[:size] = q
-            value, slope = density(point)
-            total, gradient = total + value, gradient + slope[:size]
-        return total / len(points), gradient @ inverse / len(points)
+        point[:size] = inverse @ (free - centre)
+        value, slope = density(point)
+        if is_paired:
+            mirror[:size] = point[:size]
+            other_value, other_slope = density(mirror)
+            value, slope = (value + other_value) / 2, (slope + other_slope) / 2
+        return value, slope[:size] @ inverse
 
     return objective
