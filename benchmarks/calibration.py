@@ -45,6 +45,19 @@ MODELS |= {
     "integrated_expansion": ZooModel(("binary ~ x + (1|g) + (1|wide)",), "bernoulli"),
     "two_factors": ZooModel(("y ~ x + (1|g) + (1|wide)",)),
 }
+# With reaction times of a usual shape, the two blocks trade off, so a trial run finds a ridge.
+_SHIFT_PRIORS = [
+    bg.prior("normal(0, 0.1)", "b"),
+    bg.prior("normal(-1, 0.1)", "Intercept"),
+    bg.prior("normal(-1.4, 0.1)", "Intercept", dpar="ndt"),
+    bg.prior("normal(0, 0.2)", "sd"),
+    bg.prior("normal(0, 0.2)", "sd", dpar="ndt"),
+    bg.prior("lognormal(-1, 0.1)", "sigma"),
+]
+MANY_ROWS["varying_shift"] = (450, 15)
+MODELS["varying_shift"] = ZooModel(
+    ("positive ~ x + (1|g)", "ndt ~ (1|g)"), "shifted_lognormal", options={"prior": _SHIFT_PRIORS}
+)
 CORE = (
     *("gaussian", "bernoulli", "binomial", "beta", "poisson", "negbinomial", "zip"),
     *("blocks", "far_slopes", "per_row", "ar"),
