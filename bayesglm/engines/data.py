@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
+import orjson
 
-# Python's own numbers take four times the memory of an array's, and nothing interrupts `dumps`.
+# Text takes more memory than an array does, and nothing interrupts `dumps`.
 _NUMBERS_AT_ONCE = 2**16
 
 
@@ -30,5 +31,7 @@ def _array(values: np.ndarray) -> Iterator[str]:
 
 
 def _text(values: np.ndarray) -> str:
-    numbers = values.astype(int) if values.dtype == bool else values
-    return json.dumps(numbers.tolist(), separators=(",", ":"))
+    """orjson is 20 times as quick as `json`, but writes null where Stan needs Infinity or NaN."""
+    numbers = np.asarray(values, np.result_type(values, np.int64), order="C")
+    text = orjson.dumps(numbers[()], option=orjson.OPT_SERIALIZE_NUMPY).decode()
+    return text.replace("null", "{}").format(*map(json.dumps, numbers[~np.isfinite(numbers)]))

@@ -22,6 +22,22 @@ def test_data_written_in_pieces_read_back_to_the_last_bit():
     assert read == {name: np.asarray(value).tolist() for name, value in data.items()} | {"none": []}
 
 
+@pytest.mark.parametrize(
+    "values",
+    [
+        np.array([[1.0, np.inf, 5e-324], [-np.inf, 1e300, np.nan]]).T,
+        np.float32([0.1, 1e-30]),
+        np.arange(6, dtype=np.int8)[::2],
+        np.empty((2, 0)),
+        np.empty((3, 0, 2)),
+        2.0,
+    ],
+)
+def test_awkward_data_keep_their_values_shapes_and_kinds(values):
+    read = json.loads("".join(json_pieces({"x": values})))
+    assert repr(read["x"]) == repr(np.asarray(values).tolist())
+
+
 def test_a_large_program_is_loaded_only_in_a_child_and_gives_the_same_draws(monkeypatch):
     here = line.fit("stanli").as_draws_df()
     monkeypatch.setattr(main_thread, "_MOST_NUMBERS", 0)
