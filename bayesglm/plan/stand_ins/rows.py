@@ -97,7 +97,7 @@ class Rows:
         """The whole log-likelihood at each draw of the parameters and effects."""
         spec, design, count = self.plan.spec, self.plan.design, len(next(iter(draws.values())))
         step = 16
-        size = 2 * CHUNK // step
+        size = 4 * CHUNK // step
         pieces = [design.take(slice(k, k + size)) for k in range(0, len(design), size)]
 
         def total(start: int) -> np.ndarray:
