@@ -58,7 +58,7 @@ docs: $(VENV)/group-docs
 notebooks: $(VENV)/group-notebooks
 	PATH="$(CURDIR)/$(VENV)/bin:$$PATH" jupyter execute $(NOTEBOOK_FLAGS) notebooks/*.ipynb
 
-benchmark: cmdstan
+benchmark: $(VENV)/group-test cmdstan
 	$(RUN) -m benchmarks.run $(BENCHMARK_FLAGS)
 	$(RUN) -m benchmarks.further
 	$(RUN) -m benchmarks.hard_models

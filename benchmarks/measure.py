@@ -2,14 +2,15 @@
 
 import json
 import os
-import signal
 import subprocess
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import psutil
 from arviz_stats.base import array_stats
 
 from benchmarks import peers
@@ -61,7 +62,6 @@ def run_worker(tool: str, folder: Path, cap: float) -> tuple[str, list[float]]:
             env=os.environ | cold,
             stdout=output,
             stderr=output,
-            start_new_session=True,
         )
     seconds: list[float] = []
     since = time.monotonic()
@@ -76,11 +76,18 @@ def run_worker(tool: str, folder: Path, cap: float) -> tuple[str, list[float]]:
                 return "capped", seconds
     finally:
         if worker.poll() is None:
-            os.killpg(worker.pid, signal.SIGKILL)
+            _kill_tree(psutil.Process(worker.pid))
             worker.wait()
     if worker.returncode:
         print(log.read_text()[-1500:])
     return "failed" if worker.returncode else "ok", seconds
+
+
+def _kill_tree(worker: psutil.Process) -> None:
+    # brms starts each chain in a process group of its own. One left running slows later timings.
+    for process in [worker, *worker.children(recursive=True)]:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
 
 
 def quality(draws: pd.DataFrame) -> dict[str, Any]:
