@@ -130,7 +130,7 @@ def test_a_near_miss_costs_only_a_third_more(monkeypatch):
 
 def test_chains_that_crawl_along_a_ridge_go_on_with_a_metric_that_follows_it(monkeypatch):
     def crawl(samples):
-        samples.values["q"][:] = samples.values["q"][:, ::10].repeat(10, axis=1)
+        samples.values["q"][:] = samples.values["q"][:, ::8].repeat(8, axis=1)
 
     learned, ridge = zoo.ZOO["gaussian"].learn(), np.array([0, 0.5, 0.5, 0.5, 0.5])
     plan = make_plan(learned.spec, learned.design)
@@ -139,7 +139,7 @@ def test_chains_that_crawl_along_a_ridge_go_on_with_a_metric_that_follows_it(mon
     runs = spoil_first_run(monkeypatch, crawl)
     chains = nuts.sample_until_healthy(plan, Settings(cores=1), np.random.default_rng(1))
     run, samples = runs[2]  # The one before adapts the step size.
-    assert (run.metric, run.warmup, run.thin) == ("dense_e", 0, 3)  # From an ESS of about 400
+    assert (run.metric, run.warmup, run.thin) == ("dense_e", 0, 3)  # From an ESS of about 500
     assert chains.health.ess_bulk[0] > 1000
     variances, directions = np.linalg.eigh(run.inverse_metric[0])
     assert variances[-2:] == pytest.approx([1, 25], rel=0.3)
