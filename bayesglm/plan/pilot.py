@@ -100,9 +100,12 @@ def _fit(
         objective = objective_of(plan, report)
         centre, root = find_mode(objective, centre, root, layout.hypers, tolerance)
     peak = Peak(centre, root, objective(centre)[0] + np.linalg.slogdet(root)[1])
-    if has_trends(plan):
-        # A nearly straight smooth's trend is a small difference, so rough figures would swamp it.
-        centre, root = polished(objective, centre, root, layout.hypers)
+    if conditioner and has_trends(plan):
+        # A nearly straight smooth's trend is a small difference. Summaries from before the last
+        # move, or a rough peak, would swamp it.
+        plan = replace(plan, whitening=Whitening.linear(layout, centre, root))
+        plan = replace(plan, summaries=conditioner.condition(at_centre(plan)).summaries)
+        centre, root = polished(objective_of(plan, report), centre, root, layout.hypers)
         plan = replace(plan, whitening=Whitening.linear(layout, centre, root))
         plan, root = with_trends(plan, at_centre(plan))
         objective = objective_of(plan, report)

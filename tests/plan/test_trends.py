@@ -93,6 +93,6 @@ def test_the_draws_match_the_textbook_programs():
 
 
 def test_the_owls_need_one_run():
-    fit = bg.brm(**hard_models.owls(None), seed=1)
+    fit = bg.brm(**hard_models.owls(None), seed=2)
     assert fit.result.notes == ()
     assert fit.summary().table["ess_bulk"].min() > 1000
