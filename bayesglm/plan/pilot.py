@@ -81,10 +81,7 @@ def _fit(
     layout = plan.layout
     conditioner = Conditioner(plan) if plan.sampled and not plan.spec.prior_only else None
     for round in range(_MOST_ROUNDS):
-        plan = replace(plan, whitening=Whitening.linear(layout, centre, root))
-        if conditioner:
-            draw = at_centre(plan) | ({} if round else effects)
-            plan = replace(plan, summaries=conditioner.condition(draw).summaries, trends=None)
+        plan = _centred(plan, conditioner, centre, root, {} if round else effects)
         objective, before = known or objective_of(plan, report), centre
         rough = conditioner is not None and round == 0
         centre, root = find_mode(
@@ -100,11 +97,10 @@ def _fit(
         objective = objective_of(plan, report)
         centre, root = find_mode(objective, centre, root, layout.hypers, tolerance)
     peak = Peak(centre, root, objective(centre)[0] + np.linalg.slogdet(root)[1])
-    if conditioner and has_trends(plan):
+    if has_trends(plan):
         # A nearly straight smooth's trend is a small difference. Summaries from before the last
         # move, or a rough peak, would swamp it.
-        plan = replace(plan, whitening=Whitening.linear(layout, centre, root))
-        plan = replace(plan, summaries=conditioner.condition(at_centre(plan)).summaries)
+        plan = _centred(plan, conditioner, centre, root, {})
         centre, root = polished(objective_of(plan, report), centre, root, layout.hypers)
         plan = replace(plan, whitening=Whitening.linear(layout, centre, root))
         plan, root = with_trends(plan, at_centre(plan))
@@ -112,6 +108,21 @@ def _fit(
         centre, root = find_mode(objective, centre, root, layout.hypers, _ROUGH)
     whitening = refine(Whitening.linear(layout, centre, root), objective)
     return replace(plan, whitening=whitening, peak=peak)
+
+
+def _centred(
+    plan: Plan,
+    conditioner: Conditioner | None,
+    centre: np.ndarray,
+    root: np.ndarray,
+    effects: Draws,
+) -> Plan:
+    """The plan whitened about `centre`, with its effects conditioned there."""
+    plan = replace(plan, whitening=Whitening.linear(plan.layout, centre, root))
+    if not conditioner:
+        return plan
+    summaries = conditioner.condition(at_centre(plan) | effects).summaries
+    return replace(plan, summaries=summaries, trends=None)
 
 
 def at_start(plan: Plan) -> Plan:
