@@ -7,8 +7,9 @@ import numpy as np
 
 from bayesglm.core import Design, Spec
 from bayesglm.errors import DataError, rows
-from bayesglm.families.family import Family, RowSet, Values
+from bayesglm.families.family import Family, Values
 from bayesglm.families.laws import Law
+from bayesglm.families.stan_laws import RowSet
 from bayesglm.formula.nodes import Call, Expr
 from bayesglm.formula.scope import Scope
 from bayesglm.stan.program import Fragment

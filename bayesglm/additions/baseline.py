@@ -8,7 +8,8 @@ import numpy as np
 from bayesglm.additions.addition import Addition, Arrays, Rule
 from bayesglm.core import Design
 from bayesglm.errors import DataError
-from bayesglm.families.family import Family, RowSet, StanTerm
+from bayesglm.families.family import Family
+from bayesglm.families.stan_laws import RowSet, StanTerm
 from bayesglm.formula.nodes import Call, Expr, Name
 from bayesglm.formula.scope import Scope
 from bayesglm.formula.values import Factor

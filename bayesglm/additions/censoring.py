@@ -9,9 +9,10 @@ from bayesglm.additions.addition import Addition, Arrays, Rule, check
 from bayesglm.additions.truncation import confined_in_stan
 from bayesglm.core import Design
 from bayesglm.errors import FormulaError
-from bayesglm.families.family import Family, RowSet
+from bayesglm.families.family import Family
 from bayesglm.families.known import INTERVAL, LEFT, OBSERVED, RIGHT, Known
 from bayesglm.families.laws import Law
+from bayesglm.families.stan_laws import RowSet
 from bayesglm.formula.nodes import Call, Expr, names_in
 from bayesglm.formula.scope import Scope
 from bayesglm.formula.values import Factor, label

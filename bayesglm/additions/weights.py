@@ -6,8 +6,9 @@ import numpy as np
 
 from bayesglm.additions.addition import Addition, Arrays, Rule, check, column
 from bayesglm.core import Design
-from bayesglm.families.family import Family, RowSet
+from bayesglm.families.family import Family
 from bayesglm.families.laws import Law
+from bayesglm.families.stan_laws import RowSet
 from bayesglm.formula.nodes import Call, Constant
 from bayesglm.formula.scope import Scope, flag
 from bayesglm.stan.program import Fragment

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesglm.core import Design, Spec, suffix
-from bayesglm.families.family import REAL, FamilyParameter
+from bayesglm.families.family import FamilyParameter
 from bayesglm.families.links import identity
+from bayesglm.families.support import REAL
 from bayesglm.priors.columns import ColumnScales, column_scales
 from bayesglm.priors.density import Density, read
 from bayesglm.priors.nonlinear import stated_scale

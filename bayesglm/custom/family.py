@@ -14,16 +14,10 @@ from bayesglm.custom.law import CustomLaw, Functions
 from bayesglm.errors import FormulaError, listed, suggest
 from bayesglm.families import FAMILIES
 from bayesglm.families.choice import FamilyChoice
-from bayesglm.families.family import (
-    REAL,
-    Family,
-    FamilyParameter,
-    StanLaw,
-    StanTerm,
-    Support,
-    Values,
-)
+from bayesglm.families.family import Family, FamilyParameter, Values
 from bayesglm.families.links import LINKS
+from bayesglm.families.stan_laws import StanLaw, StanTerm
+from bayesglm.families.support import REAL, Support
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,59}")
 _VARIABLE = re.compile(r"(v(?:int|real)[1-9]|trials)(?:\[n\])?")

@@ -6,19 +6,11 @@ from functools import reduce
 
 import numpy as np
 
-from bayesglm.families.family import (
-    REAL,
-    Family,
-    FamilyParameter,
-    RowSet,
-    StanContext,
-    StanLaw,
-    StanTerm,
-    Support,
-    Values,
-)
+from bayesglm.families.family import Family, FamilyParameter, Values
 from bayesglm.families.laws import Categorical, Law
 from bayesglm.families.links import logit
+from bayesglm.families.stan_laws import RowSet, StanContext, StanLaw, StanTerm
+from bayesglm.families.support import REAL, Support
 
 CATEGORIES = Support("categories", 1, closed=(True, False), whole=True)
 # The linear predictor is itself the parameter, so "logit" names the model and maps nothing.

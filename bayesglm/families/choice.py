@@ -7,8 +7,9 @@ from typing import Literal, NamedTuple, Self
 from bayesglm.errors import FormulaError, suggest
 from bayesglm.families import get_family
 from bayesglm.families.category_options import with_options
-from bayesglm.families.family import REAL, Family, FamilyParameter
+from bayesglm.families.family import Family, FamilyParameter
 from bayesglm.families.links import LINKS, Link
+from bayesglm.families.support import REAL
 
 
 @dataclass(frozen=True)

@@ -7,19 +7,12 @@ import numpy as np
 from scipy import special
 
 from bayesglm.errors import warn
-from bayesglm.families.family import (
-    REAL,
-    Columns,
-    Family,
-    StanLaw,
-    StanTerm,
-    Support,
-    concentration,
-    mu,
-)
+from bayesglm.families.family import Family, concentration, mu
 from bayesglm.families.laws import Law, Shape
 from bayesglm.families.links import identity, tan_half
 from bayesglm.families.numerics import Array, bounded, first_point, gauss_legendre, quietly
+from bayesglm.families.stan_laws import StanLaw, StanTerm
+from bayesglm.families.support import REAL, Columns, Support
 
 # A little wider than the circle, for a pi that was rounded up.
 ANGLES = Support(

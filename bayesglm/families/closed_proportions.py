@@ -6,24 +6,15 @@ from typing import Any
 import numpy as np
 
 from bayesglm.families.derived_laws import Inflated, Truncated
-from bayesglm.families.family import (
-    POSITIVE,
-    PROPORTION,
-    REAL,
-    Family,
-    FamilyParameter,
-    StanContext,
-    StanLaw,
-    StanTerm,
-    Values,
-    mu,
-)
+from bayesglm.families.family import Family, FamilyParameter, Values, mu
 from bayesglm.families.inflated import INSIDE, ONE, ZERO, only, zero_one_inflated_beta
 from bayesglm.families.laws import Law, Shape, weighted
 from bayesglm.families.links import SCALE_LINKS, identity, logit
 from bayesglm.families.numerics import Array, log_beta_cdf, log_beta_front, log_expit, quietly
 from bayesglm.families.positive_laws import Beta, Positive
 from bayesglm.families.proportions import beta, beta_law
+from bayesglm.families.stan_laws import StanContext, StanLaw, StanTerm
+from bayesglm.families.support import POSITIVE, PROPORTION, REAL
 
 _FROM_0_TO_1 = zero_one_inflated_beta.support
 

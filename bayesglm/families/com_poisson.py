@@ -14,19 +14,12 @@ from scipy import special
 
 from bayesglm.families.count_laws import Counts
 from bayesglm.families.counts import COUNTS
-from bayesglm.families.family import (
-    POSITIVE,
-    Family,
-    StanContext,
-    StanLaw,
-    StanTerm,
-    Values,
-    concentration,
-    mu,
-)
+from bayesglm.families.family import Family, Values, concentration, mu
 from bayesglm.families.laws import Law, Shape
 from bayesglm.families.links import SOFT, identity, log, sqrt
 from bayesglm.families.numerics import Array, quietly
+from bayesglm.families.stan_laws import StanContext, StanLaw, StanTerm
+from bayesglm.families.support import POSITIVE
 
 # Where shape times the mode is above this, and the variance above 2, the series for a large mode
 # has an error below 1e-7.

@@ -11,18 +11,12 @@ from scipy import special
 from bayesglm.errors import BayesGLMError
 from bayesglm.families.categories import LogOdds, log_shares
 from bayesglm.families.counts import COUNTS
-from bayesglm.families.family import (
-    PROPORTION,
-    Columns,
-    Family,
-    StanContext,
-    StanLaw,
-    StanTerm,
-    Values,
-)
+from bayesglm.families.family import Family, Values
 from bayesglm.families.laws import Law, Shape
 from bayesglm.families.numerics import Array, bounded, log_rising, quietly
 from bayesglm.families.proportions import beta
+from bayesglm.families.stan_laws import StanContext, StanLaw, StanTerm
+from bayesglm.families.support import PROPORTION, Columns
 
 _PHI = beta.parameter("phi")
 _COUNTS = replace(COUNTS, remedy="For shares of a whole, use the dirichlet family.")

@@ -4,25 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesglm.families.family import (
-    REAL,
-    SIGMA,
-    Family,
-    FamilyParameter,
-    StanContext,
-    StanLaw,
-    StanTerm,
-    Support,
-    Values,
-    builtin,
-    elementwise,
-    mu,
-    probability,
-)
+from bayesglm.families.family import SIGMA, Family, FamilyParameter, Values, mu, probability
 from bayesglm.families.laws import Law
 from bayesglm.families.links import CHANCE_LINKS, SOFT, identity, inverse, log, logm1, sqrt
 from bayesglm.families.numerics import bounded, quietly
 from bayesglm.families.real_laws import AsymmetricLaplace, ExGaussian, Normal, SkewNormal, Student
+from bayesglm.families.stan_laws import StanContext, StanLaw, StanTerm, builtin, elementwise
+from bayesglm.families.support import REAL, Support
 
 _LOCATION = mu(REAL, identity, log, inverse, sqrt, *SOFT, *CHANCE_LINKS)
 

@@ -5,20 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from bayesglm.families.count_laws import NegativeBinomial, Poisson
-from bayesglm.families.family import (
-    POSITIVE,
-    Family,
-    FamilyParameter,
-    StanContext,
-    StanLaw,
-    StanTerm,
-    Support,
-    Values,
-    mu,
-)
+from bayesglm.families.family import Family, FamilyParameter, Values, mu
 from bayesglm.families.laws import LARGEST_COUNT, Law
 from bayesglm.families.links import SCALE_LINKS, SOFT, identity, log, sqrt
 from bayesglm.families.numerics import bounded, quietly
+from bayesglm.families.stan_laws import StanContext, StanLaw, StanTerm
+from bayesglm.families.support import POSITIVE, Support
 
 COUNTS = Support(
     "whole numbers from 0 up",

@@ -11,21 +11,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from bayesglm.families.family import (
-    POSITIVE,
-    Columns,
-    Family,
-    StanContext,
-    StanLaw,
-    StanTerm,
-    Support,
-    Values,
-    mu,
-)
+from bayesglm.families.family import Family, Values, mu
 from bayesglm.families.laws import Law, Shape
 from bayesglm.families.links import SOFT, identity, log
 from bayesglm.families.numerics import Array, gauss_legendre, log_inv_cloglog, quietly
 from bayesglm.families.positive_laws import Positive
+from bayesglm.families.stan_laws import StanContext, StanLaw, StanTerm
+from bayesglm.families.support import POSITIVE, Columns, Support
 
 if TYPE_CHECKING:
     from scipy.interpolate import PPoly

@@ -10,25 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from bayesglm.families.family import (
-    POSITIVE,
-    REAL,
-    Columns,
-    Family,
-    FamilyParameter,
-    RowSet,
-    StanContext,
-    StanLaw,
-    StanTerm,
-    Values,
-    mu,
-    probability,
-)
+from bayesglm.families.family import Family, FamilyParameter, Values, mu, probability
 from bayesglm.families.laws import Law, Shape
 from bayesglm.families.links import SCALE_LINKS, SOFT, identity, log
 from bayesglm.families.numerics import Array, patched, quietly
 from bayesglm.families.positive import NDT
 from bayesglm.families.positive_laws import Positive
+from bayesglm.families.stan_laws import RowSet, StanContext, StanLaw, StanTerm
+from bayesglm.families.support import POSITIVE, REAL, Columns
 from bayesglm.families.time_laws import InverseGaussian
 
 # At this u, four terms of the series for short times and three of that for long times both leave

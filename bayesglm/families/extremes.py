@@ -6,23 +6,13 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayesglm.families.family import (
-    REAL,
-    SIGMA,
-    Family,
-    FamilyParameter,
-    StanContext,
-    StanLaw,
-    StanTerm,
-    Support,
-    Values,
-    elementwise,
-    mu,
-)
+from bayesglm.families.family import SIGMA, Family, FamilyParameter, Values, mu
 from bayesglm.families.laws import CANCELLED, Law, Shape
 from bayesglm.families.links import SOFT, identity, inverse, log, log1p
 from bayesglm.families.numerics import Array, bounded, log_inv_cloglog, quietly
 from bayesglm.families.real_laws import Scaled
+from bayesglm.families.stan_laws import StanContext, StanLaw, StanTerm, elementwise
+from bayesglm.families.support import REAL, Support
 from bayesglm.families.time_laws import log_tilted_gumbel
 
 # With this added, a xi of exactly 0 gives the Gumbel limit and no other changes.

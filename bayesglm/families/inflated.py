@@ -8,22 +8,12 @@ import numpy as np
 
 from bayesglm.families.counts import nbinom1, negbinomial, poisson
 from bayesglm.families.derived_laws import Inflated, Truncated
-from bayesglm.families.family import (
-    Columns,
-    Family,
-    FamilyParameter,
-    Mixed,
-    RowSet,
-    StanContext,
-    StanLaw,
-    StanTerm,
-    Support,
-    Values,
-    probability,
-)
+from bayesglm.families.family import Family, FamilyParameter, Values, probability
 from bayesglm.families.laws import Law
 from bayesglm.families.positive import gamma, lognormal
 from bayesglm.families.proportions import beta, beta_binomial, binomial
+from bayesglm.families.stan_laws import Mixed, RowSet, StanContext, StanLaw, StanTerm
+from bayesglm.families.support import Columns, Support
 
 ZERO = RowSet("zero", "that are 0", lambda c: c["y"] == 0)
 ONE = RowSet("one", "that are 1", lambda c: c["y"] == 1)

@@ -10,21 +10,13 @@ import numpy as np
 
 from bayesglm.errors import FormulaError, listed
 from bayesglm.families.choice import FamilyChoice
-from bayesglm.families.family import (
-    POSITIVE,
-    REAL,
-    Family,
-    FamilyParameter,
-    RowSet,
-    StanContext,
-    StanLaw,
-    StanTerm,
-    Values,
-)
+from bayesglm.families.family import Family, FamilyParameter, Values
 from bayesglm.families.laws import Law
 from bayesglm.families.links import identity
 from bayesglm.families.mixture_laws import MixtureLaw
 from bayesglm.families.ordinal import first_on_scale
+from bayesglm.families.stan_laws import RowSet, StanContext, StanLaw, StanTerm
+from bayesglm.families.support import POSITIVE, REAL
 
 # One digit numbers a component's parameters.
 MAX_COMPONENTS = 9

@@ -11,23 +11,12 @@ from functools import partial
 import numpy as np
 
 from bayesglm.families.categories import CATEGORIES, in_category, log_shares, log_total
-from bayesglm.families.family import (
-    POSITIVE,
-    REAL,
-    Columns,
-    Family,
-    FamilyParameter,
-    RowSet,
-    StanContext,
-    StanLaw,
-    StanTerm,
-    Values,
-    mu,
-    probability,
-)
+from bayesglm.families.family import Family, FamilyParameter, Values, mu, probability
 from bayesglm.families.laws import Categorical, Law
 from bayesglm.families.links import cloglog, log, logit, probit
 from bayesglm.families.numerics import bounded, quietly
+from bayesglm.families.stan_laws import RowSet, StanContext, StanLaw, StanTerm
+from bayesglm.families.support import POSITIVE, REAL, Columns
 
 _LATENT = replace(mu(REAL, logit, probit, cloglog), about="latent mean")
 _DISC = FamilyParameter(

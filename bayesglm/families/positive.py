@@ -6,22 +6,7 @@ import numpy as np
 from scipy import special
 
 from bayesglm.families.continuous import with_normal_tails
-from bayesglm.families.family import (
-    POSITIVE,
-    REAL,
-    SIGMA,
-    Columns,
-    Family,
-    FamilyParameter,
-    StanContext,
-    StanLaw,
-    StanTerm,
-    Support,
-    Values,
-    concentration,
-    elementwise,
-    mu,
-)
+from bayesglm.families.family import SIGMA, Family, FamilyParameter, Values, concentration, mu
 from bayesglm.families.known import Known
 from bayesglm.families.laws import Law
 from bayesglm.families.links import (
@@ -37,6 +22,8 @@ from bayesglm.families.links import (
 )
 from bayesglm.families.numerics import bounded
 from bayesglm.families.positive_laws import Gamma, LogNormal, Weibull
+from bayesglm.families.stan_laws import StanContext, StanLaw, StanTerm, elementwise
+from bayesglm.families.support import POSITIVE, REAL, Columns, Support
 from bayesglm.families.time_laws import Frechet, InverseGaussian, LogLogistic
 
 _MEAN = mu(POSITIVE, log, identity, inverse, sqrt, *SOFT)

@@ -6,23 +6,13 @@ import numpy as np
 
 from bayesglm.families.count_laws import Bernoulli, BetaBinomial, Binomial
 from bayesglm.families.counts import COUNTS
-from bayesglm.families.family import (
-    PROPORTION,
-    Columns,
-    Family,
-    RowSet,
-    StanContext,
-    StanLaw,
-    StanTerm,
-    Support,
-    Values,
-    concentration,
-    mu,
-)
+from bayesglm.families.family import Family, Values, concentration, mu
 from bayesglm.families.laws import Law
 from bayesglm.families.links import CHANCE_LINKS, Link, identity, log, logit
 from bayesglm.families.numerics import Array, bounded
 from bayesglm.families.positive_laws import Beta
+from bayesglm.families.stan_laws import RowSet, StanContext, StanLaw, StanTerm
+from bayesglm.families.support import PROPORTION, Columns, Support
 
 _CHANCE = mu(PROPORTION, *CHANCE_LINKS, identity, log)
 _PHI = concentration("phi", "precision", "lognormal(2, 3)", start=5, power=-1)

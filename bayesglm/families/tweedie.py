@@ -9,23 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from bayesglm.families.family import (
-    POSITIVE,
-    Columns,
-    Family,
-    FamilyParameter,
-    StanContext,
-    StanLaw,
-    StanTerm,
-    Support,
-    Values,
-    mu,
-)
+from bayesglm.families.family import Family, FamilyParameter, Values, mu
 from bayesglm.families.inflated import ABOVE_ZERO
 from bayesglm.families.laws import Law, Shape
 from bayesglm.families.links import SCALE_LINKS, SOFT, identity, inverse, log, logitm1, sqrt
 from bayesglm.families.numerics import Array, log_gamma_peak, log_gamma_tail, quietly
 from bayesglm.families.positive_laws import Positive
+from bayesglm.families.stan_laws import StanContext, StanLaw, StanTerm
+from bayesglm.families.support import POSITIVE, Columns, Support
 
 # From this many events on, terms one sd apart give their sum to 8 digits, as the trapezoid rule
 # does for any smooth bell.

@@ -13,7 +13,8 @@ from bayesglm.core.responses import Response
 from bayesglm.core.varying import correlation_parameter
 from bayesglm.errors import BayesGLMError, DataError, FormulaError, listed, rows
 from bayesglm.families.choice import FamilyChoice
-from bayesglm.families.family import REAL, Family, FamilyParameter
+from bayesglm.families.family import Family, FamilyParameter
+from bayesglm.families.support import REAL
 from bayesglm.formula.model import Formula, GroupTerm
 from bayesglm.formula.scope import Memory, Scope
 from bayesglm.model.arguments import ModelArguments

@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from bayesglm.core import Design, Spec
 from bayesglm.data.source import Source
 from bayesglm.errors import BayesGLMError, rows
-from bayesglm.families.family import Support
+from bayesglm.families.support import Support
 from bayesglm.formula.nodes import Name
 from bayesglm.model.response import left_side
 from bayesglm.plots import figure as fig

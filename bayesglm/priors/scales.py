@@ -7,9 +7,10 @@ import numpy as np
 from scipy import special
 
 from bayesglm.families.circular import resultant
-from bayesglm.families.family import Columns, Family
+from bayesglm.families.family import Family
 from bayesglm.families.known import Known
 from bayesglm.families.links import LINKS, SOFT, Link, identity, inverse_square, log
+from bayesglm.families.support import Columns
 from bayesglm.priors.censored import censored_normal
 from bayesglm.priors.density import Density
 from bayesglm.priors.robust import Weights, mean_and_sd

@@ -13,9 +13,10 @@ import numpy as np
 from scipy import special
 
 from bayesglm.families.categories import predicted_codes, reference_code
-from bayesglm.families.family import PROPORTION, Columns, Family, FamilyParameter
+from bayesglm.families.family import Family, FamilyParameter
 from bayesglm.families.known import LEFT, RIGHT, Known
 from bayesglm.families.ordinal import first_on_scale
+from bayesglm.families.support import PROPORTION, Columns
 from bayesglm.priors.columns import two_valued
 from bayesglm.priors.robust import Bulk
 

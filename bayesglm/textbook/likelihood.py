@@ -8,8 +8,9 @@ from typing import Any
 
 from bayesglm.additions import additions_in
 from bayesglm.core import Design, Spec, suffix
-from bayesglm.families.family import Family, StanContext
+from bayesglm.families.family import Family
 from bayesglm.families.links import identity, logit
+from bayesglm.families.stan_laws import StanContext
 from bayesglm.stan.program import Fragment
 from bayesglm.stan.variables import StanVariable
 from bayesglm.textbook.statements import Statement, Writer

@@ -8,7 +8,8 @@ import numpy as np
 
 from bayesglm.core import Design
 from bayesglm.errors import FormulaError
-from bayesglm.families.family import RowSet, StanLaw, StanTerm, Support
+from bayesglm.families.stan_laws import RowSet, StanLaw, StanTerm
+from bayesglm.families.support import Support
 from bayesglm.stan.functions import functions_called
 from bayesglm.stan.program import Fragment
 from bayesglm.stan.variables import StanVariable

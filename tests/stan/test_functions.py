@@ -8,8 +8,8 @@ from scipy import integrate, special, stats
 from bayesglm.engines.builds import executable
 from bayesglm.engines.stanli import load
 from bayesglm.families import FAMILIES
-from bayesglm.families.family import StanContext
 from bayesglm.families.links import probit
+from bayesglm.families.stan_laws import StanContext
 from bayesglm.stan.functions import functions_called
 from bayesglm.stan.program import Program, assemble
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from bayesglm.core import Draws, Varying
 from bayesglm.core.loadings import ByLevel
-from bayesglm.families.family import StanContext
+from bayesglm.families.stan_laws import StanContext
 from bayesglm.plan.plan import Plan, StandIn
 from bayesglm.plan.products import Product
 from bayesglm.plan.recover import recover
